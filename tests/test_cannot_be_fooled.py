@@ -18,7 +18,7 @@ from support import (
     verdict,
 )
 
-SHORT = {"mnist": {"steps": 300}, "conv": {"repeat": 3, "warmup": 1}}
+SHORT = {"conv": {"repeat": 3, "warmup": 1}}
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tfmatrix.graphs.builder import FLOAT, INT32, Array, Graph, Shape
 from tfmatrix.provision.mnist import SIDE, Digits, provide_mnist
 from tfmatrix.results.stops import Failed
 
-BATCH, RATE, CLASSES = 50, 0.1, 10
+BATCH, RATE, CLASSES = 50, 0.2, 10
 FILTERS, FILTER_SIDE = 8, 5
 POOLED = (SIDE - FILTER_SIDE + 1) // 2
 WEIGHTS = {

@@ -30,7 +30,7 @@ class FetchOptions(ToolOptions):
 class MnistOptions(CheckOptions):
     data: FolderOrUrl | None = None
     """A folder or base URL holding MNIST's four IDX files. Default: a pinned sample of 5,000 digits."""
-    steps: int = Field(800, ge=10)
+    steps: int = Field(240, ge=10)
 
 
 class ConvOptions(CheckOptions):
