@@ -6,7 +6,7 @@ import subprocess
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -17,6 +17,7 @@ from tfmatrix.provision.cache import Cache
 from tfmatrix.provision.job import Job
 from tfmatrix.provision.library import provide_library
 from tfmatrix.provision.toolchains import toolchain
+from tfmatrix.results.slowdown import growth
 
 ROUNDS, COMPARISONS, SLOWED_RUNS = 5, 20, 10
 
@@ -41,15 +42,23 @@ def slowdown_gate(bench: Bench) -> Iterator[Result]:
         bench.tfmatrix("run", bench.matrix("gate.yaml", json.dumps(matrix)), "--check=conv", "--out", out)
         return out
 
-    def alarms(pairs: Iterator[tuple[str, str]]) -> int:
-        return sum(bench.tfmatrix("diff", *pair, allowed=(0, 1)).code for pair in pairs)
+    def alarms(pairs: list[tuple[str, str]]) -> tuple[int, str]:
+        """How many, and how near the threshold the comparisons came."""
+        metrics = ([bench.record(out).cells[0].checks[-1].metrics for out in pair] for pair in pairs)
+        measured, allowed = zip(*filter(None, starmap(growth, metrics)), strict=True)
+        margin = (
+            f"growth {min(measured):+.0%} to {max(measured):+.0%}, allowed {min(allowed):.0%} to {max(allowed):.0%}"
+        )
+        return sum(bench.tfmatrix("diff", *pair, allowed=(0, 1)).code for pair in pairs), margin
 
     same = [timed({"conda": "2.18.0"}, f"same-{number}") for number in range(COMPARISONS + 1)]
-    raised = alarms(pairwise(same))
-    yield Result(f"no alarm in {COMPARISONS} comparisons of a library with itself", f"{raised} alarms", not raised)
+    raised, margin = alarms(list(pairwise(same)))
+    target = f"no alarm in {COMPARISONS} comparisons of a library with itself"
+    yield Result(target, f"{raised} alarms; {margin}", not raised)
     source = {"path": str(_slowed_library(bench.folder / "slowed"))}
-    caught = alarms(zip(same, [timed(source, f"slowed-{number}") for number in range(SLOWED_RUNS)], strict=False))
-    yield Result("a library that takes 30% longer is caught", f"{caught} of {SLOWED_RUNS} times", caught == SLOWED_RUNS)
+    caught, margin = alarms([(same[number], timed(source, f"slowed-{number}")) for number in range(SLOWED_RUNS)])
+    measured = f"{caught} of {SLOWED_RUNS} times; {margin}"
+    yield Result("a library that takes 30% longer is caught", measured, caught == SLOWED_RUNS)
 
 
 def _slowed_library(folder: Path) -> Path:
