@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from support import new_job, run_check, verdict
 from tfmatrix.checks import conv, mnist, reference
 from tfmatrix.checks.numbers import ACCELERATOR_TOLERANCE, CPU_TOLERANCE, relative_error
+from tfmatrix.drivers.session import Session
 from tfmatrix.provision.mnist import IDX_FILES, provide_mnist
 
 
@@ -103,3 +105,20 @@ def test_the_default_training_clears_the_least_accuracy_with_room(tmp_path):
     assert verdict(check) == "pass"
     assert check.metrics["accuracy"] > mnist.LEAST_ACCURACY + 0.025
     assert check.metrics["loss_error"] < CPU_TOLERANCE / 10
+
+
+def test_timed_convolutions_wait_for_no_fresh_memory(tmp_path, monkeypatch):
+    def page_faults(session):
+        (pid,) = session.supervisor._of_each_process(lambda process: process.pid)
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[7])
+
+    def counted(session, feeds, fetches, *targets, **options):
+        before, outputs = page_faults(session), run(session, feeds, fetches, *targets, **options)
+        faults.append(page_faults(session) - before)
+        return outputs
+
+    run, faults, turns = Session.run, [], conv.ROUNDS * len(conv.LAYERS)
+    monkeypatch.setattr(Session, "run", counted)
+    assert verdict(run_check(tmp_path, "conv")) == "pass"
+    # The first layer's output alone is 6,272 pages, and it is made 30 times. The heap may still grow a few times.
+    assert sum(faults[-turns:]) < 70_000

@@ -167,7 +167,7 @@ class Context:
         return [*launcher, *command], {**env, **more}
 
     @contextmanager
-    def driver(self, on_device: bool = True) -> Iterator[Session]:
+    def driver(self, on_device: bool = True, variables: Mapping[str, str] | None = None) -> Iterator[Session]:
         """A supervised driver, whose mapped files are judged before the work and again after it."""
         if on_device:
             self.require_device()
@@ -186,7 +186,8 @@ class Context:
                 held.enter_context(self.job.cache.lock("accelerator"))
             self.job.show("running the driver")
             scratch = held.enter_context(self.job.cache.scratch(self.job.run_id))
-            command, env = self.launch(program.command, environment.variables(**selected) | program.env, scratch)
+            env = environment.variables(**selected, **variables or {}) | program.env
+            command, env = self.launch(program.command, env, scratch)
             supervisor = held.enter_context(
                 supervise(self.job, command, env, program.cwd or scratch, scratch, self._driver_timeout)
             )

@@ -17,6 +17,9 @@ from tfmatrix.provision.host import threads
 
 BATCH = 8
 ROUNDS = 10
+# Left alone, glibc gives a large output back to the kernel after some runs and not others, and the page faults of the
+# next one take as long as its convolution.
+KEEP_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 
 
 class Layer(NamedTuple):
@@ -83,7 +86,7 @@ def graph(device: str) -> Graph:
 
 
 def run(context: Context) -> None:
-    with context.driver() as session:
+    with context.driver(variables=KEEP_FREED_MEMORY) as session:
         session.open(graph(session.device))
         measured = _measure(session, context.cell.options.conv)
     # Only now the references, whose BLAS threads would compete with the timed runs.
