@@ -1,5 +1,6 @@
 """Made-up records, for the states and sizes that no quick real run has."""
 
+import zlib
 from datetime import UTC, datetime, timedelta
 
 from tfmatrix.results.files import write_record
@@ -20,11 +21,18 @@ def fake_cell(id, fails=None, cause="wrong-numbers", verdict="fail", stops_at=No
     """A cell that passes, but for the check that `fails`, or for lack of hardware from `stops_at` on."""
     _, library, device, _ = id.split("/")
     version, cuda = f"{library.removeprefix('tf-')}.0", device.startswith("cuda")
+    # As real measurements do, these differ from cell to cell.
+    shape = SHAPE | {"error": zlib.crc32(id.encode()) / 1e16}
     metrics = {
         "fetch": {"version": version, "cuda": CUDA_12 if cuda else None},
         "cuda": {"found": {"libcudart.so.12": "12.9", "libcudnn.so.9": "9.29.0"}},
-        "mnist": {"steps": 800, "accuracy": 0.93, "loss_curve": [round(2 / (1 + step), 4) for step in range(20)]},
-        "conv": {"gflops": 300.0, "shapes": [{"shape": f"layer-{index}"} | SHAPE for index in range(4)]},
+        "mnist": {
+            "steps": 800,
+            "accuracy": 0.93,
+            "loss_error": shape["error"],
+            "loss_curve": [round(2 / (1 + step), 4) for step in range(20)],
+        },
+        "conv": {"gflops": 300.0, "shapes": [{"shape": f"layer-{index}"} | shape for index in range(4)]},
         "saved-model": {"producers": {"tf-2.22": {"version": "2.22.0", "verdict": "pass", "cause": None}}},
     }
     names = [*ON_ANY_DEVICE[:2], "cuda", *ON_ANY_DEVICE[2:]] if cuda else ON_ANY_DEVICE + ON_A_CPU

@@ -71,7 +71,7 @@ class Request:
 def run(request: Request) -> int:
     all_cells = load_cells(request.matrix)
     cells, record = _plan(request, all_cells)
-    baseline = read_record(request.baseline) if request.baseline else None
+    baseline = read_record(request.baseline, compact=True) if request.baseline else None
     if baseline:
         check_mapping(request.mapping, [cell.id for cell in baseline.cells], [cell.id for cell in all_cells])
     sweep, console = _prepare_sweep(request), make_console()
@@ -126,7 +126,7 @@ def _prepare_sweep(request: Request) -> Sweep:
 
 
 def _earlier_record(request: Request, new: Record, cells: list[Cell]) -> Record:
-    earlier = read_record(request.out)
+    earlier = read_record(request.out, compact=True)
     selects = request.select or request.part or request.shard
     planned_before = {cell.id for cell in earlier.cells}
     asked = [cell for cell in cells if selects or cell.id in planned_before]

@@ -19,6 +19,7 @@ from tfmatrix.matrix.model import (
     RustBinding,
     Toolchains,
 )
+from tfmatrix.results.compact import share_field_names
 
 # Checks that block those after them. `cuda` blocks only the work on the device.
 GATES = ("fetch", "cuda", "build", "load")
@@ -97,7 +98,7 @@ def _cell(matrix: Matrix, cell_id: str, producers: Producers) -> Cell:
     # Each Python has its own wheel, and the one that is installed must be the one that was fetched.
     if isinstance(binding, PythonBinding) and binding.driver == "python-tensorflow" and binding.python and library.pypi:
         library = library.model_copy(update={"python": binding.python})
-    return Cell(
+    cell = Cell(
         id=cell_id,
         platform=names[0],
         launcher=matrix.platforms[names[0]].launcher,
@@ -112,6 +113,8 @@ def _cell(matrix: Matrix, cell_id: str, producers: Producers) -> Cell:
         optional=library.optional or device.optional or binding.optional,
         known_failures=[entry for entry in matrix.known_failures if matches(entry.cells, cell_id)],
     )
+    share_field_names(cell)
+    return cell
 
 
 def choose(
@@ -133,6 +136,8 @@ def choose(
 
 
 def _narrow(cell: Cell, checks: Sequence[str], required: bool) -> Cell:
+    if not (checks or required or cell.required):
+        return cell
     wanted = [name for name in cell.checks if not checks or name in checks]
     kept = {*wanted, *(blocker for name in wanted for blocker in cell.blockers(name))}
     return cell.model_copy(

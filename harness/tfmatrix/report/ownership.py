@@ -77,7 +77,7 @@ class Ownership:
     def _infer(self) -> None:
         """A folder from before there were lists, or one that holds only a record and its logs."""
         try:
-            record = read_record(self._out / RESULTS_FILE)
+            record = read_record(self._out / RESULTS_FILE, compact=True)
         except UsageError:
             return
         self._inferred = {RESULTS_FILE}

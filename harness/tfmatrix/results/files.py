@@ -34,18 +34,18 @@ def results_file(path: Path) -> Path:
     return path / RESULTS_FILE if os.path.isdir(path) else path
 
 
-def read_record(path: Path) -> Record:
-    """The record in a results file, which may be gzipped, or in a results folder."""
+def read_record(path: Path, compact: bool = False) -> Record:
+    """The record in a results file, which may be gzipped, or in a results folder. See compact.py."""
     file = results_file(path)
     try:
         with file.open("rb") as stream:
-            return _read(stream if stream.seekable() else io.BytesIO(stream.read()), str(file))
+            return _read(stream if stream.seekable() else io.BytesIO(stream.read()), str(file), compact)
     except OSError as error:
         raise UsageError(f"{file}: {error.strerror}. Name a {RESULTS_FILE}, or the folder that holds one.") from None
 
 
-def parse_record(content: bytes, source: str) -> Record:
-    return _read(io.BytesIO(content), source)
+def parse_record(content: bytes, source: str, compact: bool = False) -> Record:
+    return _read(io.BytesIO(content), source, compact)
 
 
 def write_record(record: Record, file: Path) -> None:
@@ -84,7 +84,7 @@ class Sources:
         self._folders: list[Path] = []
 
     def read(self, path: Path) -> Record:
-        record, prefix = read_record(path), f"{len(self._folders)}/"
+        record, prefix = read_record(path, compact=True), f"{len(self._folders)}/"
         self._folders.append(results_file(path).parent)
         for cell in record.cells:
             cell.outputs = [prefix + name for name in cell.outputs]
@@ -100,12 +100,12 @@ class Sources:
 
 
 @collector_paused()
-def _read(raw: BinaryIO, source: str) -> Record:
+def _read(raw: BinaryIO, source: str, compact: bool) -> Record:
     zipped = raw.read(len(GZIP_MAGIC)) == GZIP_MAGIC
     raw.seek(0)
     stream = gzip.GzipFile(fileobj=raw) if zipped else raw
     try:
-        if not (record := read_cell_by_cell(stream.read)):
+        if not (record := read_cell_by_cell(stream.read, compact)):
             stream.seek(0)
             record = Record.model_validate_json(content := stream.read())
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:

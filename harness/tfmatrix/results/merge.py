@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tfmatrix.errors import UsageError
 from tfmatrix.results.bulk import collector_paused
+from tfmatrix.results.compact import compact_cell
 from tfmatrix.results.outcome import TIMED
 from tfmatrix.results.record import TESTED, CellResult, CheckResult, Record, Run
 from tfmatrix.results.verdicts import is_finished, settle
@@ -50,7 +51,7 @@ def merge(records: Mapping[str, Record]) -> Record:
         for planned in record.run.planned:
             tried = {check.name for attempt in attempts[planned.id] for check in attempt.cell.checks}
             if not tried.issuperset(planned.checks):
-                attempts[planned.id].append(Attempt("", planned.unfinished(MISSING)))
+                attempts[planned.id].append(Attempt("", compact_cell(planned.unfinished(MISSING))))
     cells = [_merge_cell(attempts[cell_id]) for cell_id in order | dict.fromkeys(attempts)]
     return Record(run=_merge_run([record for _, record in newest_first], cells), cells=cells)
 

@@ -1,13 +1,16 @@
 """The shape of results.json."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 Verdict = Literal["pass", "fail", "known", "untested", "error", "n/a"]
 Fault = Literal["library", "device", "binding", "host", "unknown"]
 Obstacle = Literal["hardware", "platform", "registry", "toolchain", "blocked", "unconfigured", "unfinished"]
 DeviceKind = Literal["cpu", "cuda", "plugin"]
+# A dict, unless compact.py has packed it.
+Metrics = Annotated[Mapping[str, Any], PlainSerializer(lambda metrics: dict(metrics.items()))]
 
 RESULTS_FILE = "results.json"
 # The verdicts that say something about the combination.
@@ -46,7 +49,7 @@ class CheckResult(BaseModel):
     name: str
     verdict: Verdict
     seconds: float = 0
-    metrics: dict[str, Any] = {}
+    metrics: Metrics = {}
     findings: list[Finding] = []
     reason: str | None = None
     obstacle: Obstacle | None = None
@@ -56,10 +59,6 @@ class CheckResult(BaseModel):
     reproduce: str = ""
     # What an earlier attempt on the same library gave, where --rerun-failed saw the check flip.
     flipped_from: str | None = None
-
-    def model_post_init(self, _: Any) -> None:
-        # A set of its own would be nearly half of a check's memory, and a record may hold 100,000s of checks.
-        object.__setattr__(self, "__pydantic_fields_set__", _CHECK_FIELDS)
 
     @property
     def errors(self) -> list[Finding]:
@@ -76,9 +75,6 @@ class CheckResult(BaseModel):
             return self.reason or ""
         more = f" (and {len(self.errors) - 1} more)" if len(self.errors) > 1 else ""
         return f"{self.errors[0].cause}: {self.errors[0].message}{more}"
-
-
-_CHECK_FIELDS = set(CheckResult.model_fields)
 
 
 class CellResult(BaseModel):

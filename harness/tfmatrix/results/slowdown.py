@@ -4,7 +4,7 @@ A shared host's speed drifts by more than a real slowdown, so CPU times are comp
 was timed beside them. Without one the fastest runs are compared, since whatever else a machine does only adds time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
@@ -47,7 +47,7 @@ def why_unlike(old: CellResult, new: CellResult) -> str | None:
     return next((f"{name} was {was} and is {now}" for name, was, now in facts if was != now), None)
 
 
-def growth(old: dict[str, Any], new: dict[str, Any]) -> Growth | None:
+def growth(old: Mapping[str, Any], new: Mapping[str, Any]) -> Growth | None:
     """From two sets of `conv` metrics. None if they have no timed shape in common."""
     yardsticks = [side["yardstick_ms"] for side in (old, new) if _is_time(side.get("yardstick_ms"))]
     is_same_yardstick = len(yardsticks) == 2 and old.get("yardstick") == new.get("yardstick")
@@ -78,12 +78,12 @@ def _spread(shape: Shape, spread: str = "spread_ms", middle: str = "median_ms") 
     return float(shape[spread] / shape[middle]) if _is_time(shape.get(spread)) else 0
 
 
-def _pairs(old: dict[str, Any], new: dict[str, Any], *figures: str) -> list[tuple[Shape, Shape]]:
+def _pairs(old: Mapping[str, Any], new: Mapping[str, Any], *figures: str) -> list[tuple[Shape, Shape]]:
     before, after = _shapes(old, figures), _shapes(new, figures)
     return [(shape, after[name]) for name, shape in before.items() if name in after]
 
 
-def _shapes(metrics: dict[str, Any], figures: tuple[str, ...]) -> dict[str, Shape]:
+def _shapes(metrics: Mapping[str, Any], figures: tuple[str, ...]) -> dict[str, Shape]:
     shapes = metrics.get("shapes")
     return {
         str(shape.get("shape")): shape

@@ -4,22 +4,17 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from typing import Any
 
-from pydantic_core import from_json, to_json
-
-from tfmatrix.results.record import CellResult, CheckResult, Record
+from tfmatrix.results.compact import compact_cell
+from tfmatrix.results.record import CellResult, Record
 
 CHUNK = 1 << 20
-# A record of up to this many cells is left as pydantic makes it.
-FEW_CELLS = 200
 SPACE = re.compile(r"[ \t\r\n]*")
 
 
-def read_cell_by_cell(read: Callable[[int], bytes]) -> Record | None:
+def read_cell_by_cell(read: Callable[[int], bytes], compact: bool = False) -> Record | None:
     """None if anything is wrong with the file. Parsing it whole then says what."""
-    text, same_metrics = _Text(read), lru_cache(1024)(from_json)
+    text = _Text(read)
     members: list[str] = []
     cells: list[CellResult] = []
     try:
@@ -32,27 +27,14 @@ def read_cell_by_cell(read: Callable[[int], bytes]) -> Record | None:
             members.append('"cells":[]')
             cells.clear()
             for _ in text.items("[", "]"):
-                cells.append(cell := CellResult.model_validate_json(text.value()))
-                for check in cell.checks if len(cells) > FEW_CELLS else ():
-                    _shrink(check, same_metrics(to_json(check.metrics)))
+                cell = CellResult.model_validate_json(text.value())
+                cells.append(compact_cell(cell) if compact else cell)
         text.expect("")
         record = Record.model_validate_json(f"{{{','.join(members)}}}")
     except (ValueError, RecursionError):
         return None
     record.cells += cells
     return record
-
-
-class _Fields:
-    """The instances of a plain class share one table of attribute names, which a model's do not."""
-
-
-def _shrink(check: CheckResult, metrics: dict[str, Any]) -> None:
-    """Checks with equal metrics then share them, so those must not be changed in place."""
-    fields = _Fields()
-    for name, value in (vars(check) | {"metrics": metrics}).items():
-        setattr(fields, name, value)
-    object.__setattr__(check, "__dict__", vars(fields))
 
 
 class _Text:

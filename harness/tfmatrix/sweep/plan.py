@@ -19,6 +19,7 @@ from tfmatrix.matrix.load import ANCHOR_PREFIXES
 from tfmatrix.provision.cache import digest
 from tfmatrix.provision.log import redact
 from tfmatrix.results.bulk import collector_paused
+from tfmatrix.results.compact import compact_cell
 from tfmatrix.results.compare import library_of
 from tfmatrix.results.record import DeviceKind, PlannedCell, Record, Run
 
@@ -105,4 +106,4 @@ def planned(cell: Cell, command: Sequence[str]) -> PlannedCell:
 @collector_paused()
 def new_record(run: Run, cells: Sequence[Cell], command: Sequence[str]) -> Record:
     """Every check starts as untested, so that whatever happens none is missing."""
-    return Record(run=run, cells=[planned(cell, command).unfinished(NOT_REACHED) for cell in cells])
+    return Record(run=run, cells=[compact_cell(planned(cell, command).unfinished(NOT_REACHED)) for cell in cells])

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import pytest
 from pydantic import BaseModel
@@ -110,6 +110,22 @@ class CheckItem(pytest.Item):
         self.user_properties.clear()
 
 
+class Items:
+    """Stands for the session's list. An item is made when xdist asks for it, since a plan may have 100,000s."""
+
+    def __init__(self, session: pytest.Session, worker: Worker) -> None:
+        checks = worker.plan.checks
+        self._names = [SPACER, *(f"{cell_id}{SEPARATOR}{check}" for cell_id in checks for check in checks[cell_id])]
+        # xdist asks more than once for the running item and for the next.
+        self._item = functools.lru_cache(2)(lambda name: CheckItem.from_parent(session, name=name, worker=worker))
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, index: int) -> pytest.Item:
+        return self._item(self._names[index])
+
+
 def pytest_collection(session: pytest.Session) -> bool | None:
     given: dict[str, str] = getattr(session.config, "workerinput", {})
     if PLAN_INPUT not in given:
@@ -123,9 +139,9 @@ def pytest_collection(session: pytest.Session) -> bool | None:
         held = session.stash[HELD] = ExitStack()
         held.enter_context(cleared_up(plan.run_id, worker.cache.root / "runs" / plan.run_id))
         held.enter_context(activated(plan.policy, worker.cache, plan.run_id))
-    names = [f"{cell_id}{SEPARATOR}{check}" for cell_id, checks in plan.checks.items() for check in checks]
-    session.items = [CheckItem.from_parent(session, name=name, worker=worker) for name in (SPACER, *names)]
+    # Before the items are there, or xdist would send every id to the controller, which has them.
     session.config.hook.pytest_collection_finish(session=session)
+    session.items = cast(list[pytest.Item], Items(session, worker))
     return True
 
 

@@ -11,6 +11,7 @@ from tfmatrix.diagnosis.blame import assign_faults
 from tfmatrix.diagnosis.causes import finding, last_lines
 from tfmatrix.matrix.cells import Cell
 from tfmatrix.provision.files import write_atomically
+from tfmatrix.results.compact import compact_check, share_facts
 from tfmatrix.results.files import write_record
 from tfmatrix.results.outcome import Outcome
 from tfmatrix.results.record import RESULTS_FILE, TESTED, CellResult, CheckResult, LibraryIdentity, Record, log_path
@@ -69,12 +70,13 @@ class Recorder:
             if outcome.libtensorflow:
                 self._notice_new_library(cell_id, outcome.libtensorflow)
             self._notice_flip(cell, check)
-            cell.checks[position] = check
+            cell.checks[position] = compact_check(check)
             if outcome.host:
                 cell.host, cell.reason = outcome.host, outcome.cannot_run
             cell.libtensorflow = outcome.libtensorflow or cell.libtensorflow
             cell.device = outcome.device or cell.device
             cell.repairs += [repair for repair in outcome.repairs if repair not in cell.repairs]
+            share_facts(cell)
             self._save_soon()
         self._on_result(cell, check)
 

@@ -61,6 +61,8 @@ class Sweep:
         # Always in workers, even with one job, so that a check cannot take the record down with it.
         jobs = min(self.jobs, sum(len(cell.checks) for cell in cells))
         workers = Workers(plan, cells, jobs, self.remote, on_start)
+        # They have it as text, and a large one is tens of megabytes.
+        del plan
         workers.run(recorder)
         self.trouble += [] if workers.interrupted else workers.trouble
         return not workers.interrupted

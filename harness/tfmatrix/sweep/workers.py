@@ -54,7 +54,7 @@ class Workers:
     def __init__(
         self, plan: plugin.Plan, cells: Sequence[Cell], jobs: int, remote: Sequence[str], on_start: Callable[[], None]
     ) -> None:
-        self._plan, self._plan_text, self._on_start = plan, plan.model_dump_json(), on_start
+        self._run_id, self._plan_text, self._on_start = plan.run_id, plan.model_dump_json(), on_start
         self._specs = [*[LOCAL_SPEC] * jobs, *remote]
         self._scheduler = Scheduler(cells)
         self._probe_gpu = bool(remote) and any(cell.device.cuda for cell in cells)
@@ -107,7 +107,7 @@ class Workers:
             channel.waitclose()
             self._scheduler.agenda.add_site(site)
             # Processes are ended by the start of their tag, so no id may be the start of another.
-            node.workerinput[plugin.OWN_RUN_INPUT] = f"worker-{next(self._numbers)}-{self._plan.run_id}"
+            node.workerinput[plugin.OWN_RUN_INPUT] = f"worker-{next(self._numbers)}-{self._run_id}"
         self._scheduler.sites[node] = site
 
     def pytest_xdist_make_scheduler(self) -> Scheduler:
