@@ -1,5 +1,6 @@
 """What the benchmarks share: a folder to run tfmatrix in, and the measuring of a command."""
 
+import os
 import subprocess
 import sys
 import time
@@ -10,7 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
-from tfmatrix.results.record import RESULTS_FILE, Record
+from tfmatrix.results.files import read_record
+from tfmatrix.results.record import Record
 
 ROOT = Path(__file__).parents[1]
 MATRIX = ROOT / "matrix.yaml"
@@ -38,11 +40,15 @@ class Bench:
         # With no feed TensorFlow.NET is untested at once, and no figure depends on the network.
         (folder / "nuget.config").write_text("<configuration><packageSources><clear/></packageSources></configuration>")
 
-    def tfmatrix(self, *arguments: str | Path, allowed: tuple[int, ...] = (0,)) -> Measured:
+    def tfmatrix(
+        self, *arguments: str | Path, allowed: tuple[int, ...] = (0,), env: dict[str, str] | None = None
+    ) -> Measured:
         peaks, start = {}, time.monotonic()
         with (self.folder / "printed").open("w+") as printed:
             command: list[str | Path] = [sys.executable, "-m", "tfmatrix", *arguments]
-            process = psutil.Popen(command, cwd=self.folder, stdout=printed, stderr=printed)
+            process = psutil.Popen(
+                command, cwd=self.folder, env=os.environ | (env or {}), stdout=printed, stderr=printed
+            )
             while process.poll() is None:
                 peaks.update(_peaks(process))
                 with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
@@ -55,7 +61,7 @@ class Bench:
         return Measured(process.returncode, seconds, peaks.pop(process.pid, 0), max(peaks.values(), default=0), text)
 
     def record(self, out: str = "reports") -> Record:
-        return Record.model_validate_json((self.folder / out / RESULTS_FILE).read_bytes())
+        return read_record(self.folder / out)
 
     def matrix(self, name: str, text: str) -> Path:
         (self.folder / name).write_text(text)

@@ -5,19 +5,19 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
-from benchmarks.bench import MATRIX, Bench, Measured, Result
-from tfmatrix.matrix.load import load_cells
-from tfmatrix.results.record import RESULTS_FILE, CellResult, Record
+from benchmarks.bench import MATRIX, ROOT, Bench, Measured, Result
+from tfmatrix.results.files import read_record, write_record
+from tfmatrix.results.record import Record
 
 SHARDS, BINDINGS = 4, 10
 MOST_MEGABYTES = 300
 
 
 def ten_times_the_cells(bench: Bench) -> Iterator[Result]:
-    bench.tfmatrix("run", MATRIX, "--select=*/tf-2.22/cpu/c")
-    real = bench.record()
-    small, large = (_list_merge_and_render(bench, real, count) for count in (1_000, 10_000))
+    bench.tfmatrix("run", MATRIX, "--select=*/tf-2.22/cpu/c", "--out=real")
+    small, large = (_costs(bench, count) for count in (1_000, 10_000))
     for name in small:
         few, many = small[name], large[name]
         yield Result(
@@ -28,29 +28,31 @@ def ten_times_the_cells(bench: Bench) -> Iterator[Result]:
         )
 
 
-def _list_merge_and_render(bench: Bench, real: Record, count: int) -> dict[str, Measured]:
-    """Each cell is a copy of a real one."""
+def _costs(bench: Bench, count: int) -> dict[str, Measured]:
+    """The controller is the real one. Its workers are fakes that answer with a real cell's results."""
     matrix = {
-        "libtensorflow": {f"tf-{number}": {"conda": "2.18.0"} for number in range(count // BINDINGS)},
+        "libtensorflow": {f"tf-{number}": {"pypi": "tensorflow-cpu==2.22.0"} for number in range(count // BINDINGS)},
         "bindings": {f"b{number}": {"driver": "python-cffi"} for number in range(BINDINGS)},
     }
-    path = bench.matrix("large.yaml", json.dumps(matrix))
-    ids, (model,) = [cell.id for cell in load_cells(path)], real.cells
-    shards = [bench.folder / f"shard-{number}" for number in range(SHARDS)]
-    for number, folder in enumerate(shards):
-        cells = [
-            CellResult.model_validate_json(model.model_dump_json().replace(model.id, each))
-            for each in ids[number::SHARDS]
-        ]
-        folder.mkdir(exist_ok=True)
-        run = real.run.model_copy(update={"id": f"{real.run.id}-{number}"})
-        (folder / RESULTS_FILE).write_text(Record(run=run, cells=cells).model_dump_json())
+    path, swept = bench.matrix("large.yaml", json.dumps(matrix)), bench.folder / "swept"
+    fakes = {"PYTHONPATH": str(ROOT / "benchmarks/fake_workers"), "TFMATRIX_FAKE_RESULTS": str(bench.folder / "real")}
     measured = {
         "listing": bench.tfmatrix("list", path, "--json"),
-        "merging and rendering": bench.tfmatrix("report", *shards, "--out=large"),
+        "sweeping": bench.tfmatrix("run", path, "--out", swept, env=fakes),
+        "merging and rendering": bench.tfmatrix("report", *_shards_of(swept), "--out=merged"),
     }
-    shutil.rmtree(bench.folder / "large")
+    for folder in (swept, bench.folder / "merged"):
+        shutil.rmtree(folder)
     return measured
+
+
+def _shards_of(folder: Path) -> Iterator[Path]:
+    """Beside the whole record, whose logs they name."""
+    whole = read_record(folder, compact=True)
+    for number in range(SHARDS):
+        run = whole.run.model_copy(update={"id": f"{whole.run.id}-{number}"})
+        write_record(Record(run=run, cells=whole.cells[number::SHARDS]), file := folder / f"shard-{number}.json")
+        yield file
 
 
 def memory_and_imports(bench: Bench) -> Iterator[Result]:
