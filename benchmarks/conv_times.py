@@ -1,16 +1,16 @@
 """What conv's times can be trusted for: telling bindings apart, and telling a slowdown from noise."""
 
 import json
-import shutil
+import os
 import subprocess
-import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise, starmap
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from benchmarks.bench import MATRIX, ROOT, Bench, Result
+from benchmarks.bench import ROOT, Bench, Result
+from tfmatrix.drivers.registry import DRIVERS
 from tfmatrix.matrix.model import LibrarySource
 from tfmatrix.platforms import host_platform
 from tfmatrix.provision.cache import Cache
@@ -18,15 +18,23 @@ from tfmatrix.provision.job import Job
 from tfmatrix.provision.library import provide_library
 from tfmatrix.provision.toolchains import toolchain
 from tfmatrix.results.slowdown import growth
+from tfmatrix.sweep.reaper import own_run
 
 ROUNDS, COMPARISONS, SLOWED_RUNS = 5, 20, 10
+TENSORFLOW_NET_VARIABLE = "TFMATRIX_TENSORFLOW_NET"
 
 
 def drivers(bench: Bench) -> Iterator[Result]:
     """In multiples of the yardstick, since the host's own speed differs more between cells than the drivers do."""
+    bindings = {name: {"driver": name} for name in DRIVERS if name not in ("command", "dotnet-tensorflow")}
+    if package := os.environ.get(TENSORFLOW_NET_VARIABLE):
+        bindings["dotnet-tensorflow"] = {"driver": "dotnet-tensorflow", "path": os.path.abspath(package)}
+    else:
+        print(f"dotnet-tensorflow is left out, since {TENSORFLOW_NET_VARIABLE} does not name its package")
+    matrix = {"libtensorflow": {"tf": {"pypi": "tensorflow-cpu==2.22.0"}}, "bindings": bindings}
     times = defaultdict(list)
     for _ in range(ROUNDS):
-        bench.tfmatrix("run", MATRIX, "--select=*/tf-2.22/cpu/*", "--check=conv")
+        bench.tfmatrix("run", bench.matrix("drivers.yaml", json.dumps(matrix)), "--check=conv")
         for cell in bench.record().cells:
             if (conv := cell.check("conv")) and conv.verdict == "pass":
                 times[cell.driver].append(geometric_mean(shape["relative"] for shape in conv.metrics["shapes"]))
@@ -62,9 +70,9 @@ def slowdown_gate(bench: Bench) -> Iterator[Result]:
 
 
 def _slowed_library(folder: Path) -> Path:
-    job = Job(Cache(), f"bench-{uuid.uuid4().hex}")
-    real, cc = provide_library(job, LibrarySource(conda="2.18.0"), host_platform()), toolchain(job, "cc").program
-    shutil.rmtree(job.run_folder)
+    with own_run(cache := Cache(), "bench") as run_id:
+        job = Job(cache, run_id)
+        real, cc = provide_library(job, LibrarySource(conda="2.18.0"), host_platform()), toolchain(job, "cc").program
     folder.mkdir()
     source = ROOT / "tests/fakes/fake_libtensorflow.c"
     link = [f"-L{real.lib}", "-Wl,--no-as-needed", *real.link_flags, "-ldl", f"-Wl,-rpath={real.lib}"]

@@ -9,7 +9,8 @@ import pytest
 
 from cache_support import job_under
 from support import TF_2_18, run_checks, tfmatrix, verdict, write_matrix
-from tfmatrix.provision.cache import RUN_BEGAN, link_or_copy, sha256_of
+from tfmatrix.provision.cache import RUN_BEGAN, sha256_of
+from tfmatrix.provision.files import link_or_copy
 from tfmatrix.results.stops import Failed, HostBroke, Untested
 
 

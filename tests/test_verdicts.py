@@ -61,6 +61,7 @@ def test_a_cell_that_cannot_run_here_never_passes():
     ("entry", "causes", "expected"),
     [
         ({}, ["entry-point-missing"], "known"),
+        ({}, [], "fail"),
         ({"match": "TF_SetAttr"}, ["entry-point-missing"], "known"),
         ({"match": "TF_Other"}, ["entry-point-missing"], "fail"),
         ({"check": "build"}, ["entry-point-missing"], "fail"),

@@ -13,3 +13,9 @@ def numbers(text: str) -> Numbers:
 
 def dotted(parts: Numbers) -> str:
     return ".".join(map(str, parts))
+
+
+def is_older(driver: str, floor: str) -> bool:
+    """Compared as far as the driver is given, so that a declared 535.54 meets 535.54.03."""
+    given = numbers(driver)
+    return given < numbers(floor)[: len(given)]

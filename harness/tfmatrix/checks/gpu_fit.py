@@ -7,7 +7,7 @@ from tfmatrix.binaries.fatbin import GpuCode
 from tfmatrix.diagnosis import cuda_tables
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.results.record import Finding
-from tfmatrix.versions import Numbers, dotted, numbers
+from tfmatrix.versions import Numbers, dotted, is_older, numbers
 
 
 class Target(NamedTuple):
@@ -15,12 +15,6 @@ class Target(NamedTuple):
     capability: str | None
     driver: str | None
     driver_cuda: str | None = None
-
-
-def is_older(driver: str, floor: str) -> bool:
-    """Compared as far as the driver is given, so that a declared 535.54 meets 535.54.03."""
-    given = numbers(driver)
-    return given < numbers(floor)[: len(given)]
 
 
 def judge_driver(toolkit: Numbers, platform: str, target: Target) -> Iterator[Finding]:

@@ -1,5 +1,3 @@
-import shutil
-import uuid
 from typing import TYPE_CHECKING
 
 import click
@@ -21,13 +19,11 @@ def command(as_json: bool) -> None:
     from tfmatrix.provision.cache import Cache
     from tfmatrix.provision.job import Job
     from tfmatrix.report.terminal import make_console
+    from tfmatrix.sweep.reaper import own_run
 
-    job = Job(Cache(), f"doctor-{uuid.uuid4().hex}", timeout=60)
-    job.cache.require_usable()
-    try:
-        host = survey(job)
-    finally:
-        shutil.rmtree(job.run_folder)
+    (cache := Cache()).require_usable()
+    with own_run(cache, "doctor") as run_id:
+        host = survey(Job(cache, run_id, timeout=60))
     if as_json:
         click.echo(host.model_dump_json(indent=1))
     else:

@@ -3,14 +3,12 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from tfmatrix.drivers.cargo_manifests import CRATES, MANIFEST, manifest_in, table_in
 from tfmatrix.platforms import host_platform
 
-CRATES = {"tensorflow-sys": "rust-sys", "tensorflow": "rust-tensorflow"}
 PYTHON_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 DOTNET_SUFFIXES = (".csproj", ".fsproj", ".sln", ".slnx")
 NOT_SOURCE = ("target", "bin", "obj", "node_modules", "vendor", "venv", "reports")
@@ -55,36 +53,25 @@ def _files(root: Path) -> Iterator[Path]:
 
 def _rust(root: Path, files: list[Path]) -> Iterator[str]:
     """The repository's own copy of a crate, else the version that it depends on."""
-    manifests = {file: _manifest(file) for file in files if file.name == "Cargo.toml"}
+    manifests = {file: manifest_in(file.parent) for file in files if file.name == MANIFEST}
     own = {
-        str(_table(manifest, "package").get("name")): file.parent.relative_to(root).as_posix()
+        str(table_in(manifest, "package").get("name")): file.parent.relative_to(root).as_posix()
         for file, manifest in reversed(manifests.items())
     }
     needed = {
         name: wanted
         for manifest in manifests.values()
-        for owner in (manifest, _table(manifest, "workspace"))
-        for name, wanted in _table(owner, "dependencies").items()
-        if name in CRATES and not (isinstance(wanted, dict) and wanted.get("workspace"))
+        for owner in (manifest, table_in(manifest, "workspace"))
+        for name, wanted in table_in(owner, "dependencies").items()
+        if name in CRATES.values() and not (isinstance(wanted, dict) and wanted.get("workspace"))
     }
-    for crate, driver in CRATES.items():
+    for driver, crate in CRATES.items():
         if crate in own:
             yield f"{driver}: {{driver: {driver}, path: {json.dumps(own[crate], ensure_ascii=False)}}}"
         elif crate in needed:
             yield f"{driver}: {{driver: {driver}{_version(needed[crate])}}}"
-    if manifests and not CRATES.keys() & (own.keys() | needed.keys()):
+    if manifests and (own.keys() | needed.keys()).isdisjoint(CRATES.values()):
         yield "rust-sys: {driver: rust-sys}   # for a fork of the crate, add `path: .`"
-
-
-def _manifest(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text("utf-8-sig"))
-    except (OSError, ValueError):
-        return {}
-
-
-def _table(owner: dict[str, Any], name: str) -> dict[str, Any]:
-    return table if isinstance(table := owner.get(name), dict) else {}
 
 
 def _version(wanted: object) -> str:

@@ -13,7 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from tfmatrix.diagnosis import cuda_tables
 from tfmatrix.diagnosis.catalogue import Values
 from tfmatrix.diagnosis.cuda_tables import row_for
-from tfmatrix.versions import Numbers, dotted, numbers
+from tfmatrix.versions import Numbers, dotted, is_older, numbers
 
 Inferred = Iterator[tuple[str, str]]
 
@@ -146,7 +146,7 @@ def _driver(values: Values) -> Inferred:
     if runs := numbers(values.get("driver_cuda", ""))[:2]:
         yield ("driver_is_old" if runs < toolkit else "driver_is_recent"), ""
     elif driver := numbers(values.get("driver", ""))[:2]:
-        yield ("driver_is_old" if driver < numbers(floor)[: len(driver)] else "driver_is_recent"), ""
+        yield ("driver_is_old" if is_older(dotted(driver), floor) else "driver_is_recent"), ""
 
 
 def _gpu(values: Values) -> Inferred:

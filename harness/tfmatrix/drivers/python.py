@@ -16,7 +16,7 @@ from tfmatrix.drivers.python_environment import PythonEnvironment, interpreter, 
 from tfmatrix.drivers.python_tags import python_for
 from tfmatrix.matrix.model import PythonBinding
 from tfmatrix.platforms import WINDOWS, host_platform, host_system
-from tfmatrix.provision.cache import link_or_copy
+from tfmatrix.provision.files import link_or_copy
 from tfmatrix.provision.library import Library
 from tfmatrix.provision.processes import Arguments
 from tfmatrix.provision.toolchains import RECIPES, Tool, environment_with, toolchain

@@ -15,8 +15,8 @@ from packaging.utils import canonicalize_name
 
 from tfmatrix.diagnosis.causes import diagnose
 from tfmatrix.platforms import PLATFORMS, WINDOWS, host_platform, system_of
-from tfmatrix.provision.cache import link_or_copy
 from tfmatrix.provision.conda import pin_for_other_hosts
+from tfmatrix.provision.files import link_or_copy
 from tfmatrix.provision.job import Job, stop_for
 from tfmatrix.provision.processes import Arguments, describe_exit
 from tfmatrix.provision.toolchains import RECIPES, Tool, foreign_python, toolchain

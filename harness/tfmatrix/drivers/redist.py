@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.platforms import PLATFORMS, system_of
-from tfmatrix.provision.cache import digest, link_or_copy, sha256_of
+from tfmatrix.provision.cache import digest, sha256_of
+from tfmatrix.provision.files import link_or_copy
 from tfmatrix.provision.job import Job
 from tfmatrix.provision.library import Library
 from tfmatrix.provision.nuget import CAUSES

@@ -3,17 +3,15 @@
 import json
 import os
 import shutil
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfmatrix.diagnosis.causes import finding
-from tfmatrix.provision.cache import Cache, digest, sha256_of, write_atomically
-from tfmatrix.provision.files import remove
+from tfmatrix.drivers.cargo_manifests import MANIFEST, manifest_in, table_in
+from tfmatrix.provision.cache import Cache, digest, sha256_of
+from tfmatrix.provision.files import remove, write_atomically
 from tfmatrix.results.stops import Failed
-
-MANIFEST = "Cargo.toml"
 
 
 class Checkout(NamedTuple):
@@ -34,7 +32,7 @@ def read_checkout(cache: Cache, path: Path, name: str) -> Checkout:
     while waiting:
         if (package := waiting.pop()) not in seen:
             seen.add(package)
-            workspace = next((up for up in (package, *package.parents) if "workspace" in _manifest(up)), package)
+            workspace = next((up for up in (package, *package.parents) if "workspace" in manifest_in(up)), package)
             files |= {*_files(cache, package), *filter(Path.is_file, [workspace / MANIFEST])}
             waiting += _path_dependencies(package, workspace)
     root = Path(os.path.commonpath([folder, *(file.parent for file in files)]))
@@ -67,37 +65,26 @@ def mirror(cache: Cache, files: Mapping[Path, Path], to: Path) -> str:
     return digest(copied)
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
-    """Empty if it cannot be read. Cargo will say why."""
-    try:
-        return tomllib.loads((folder / MANIFEST).read_text("utf-8-sig"))
-    except (OSError, ValueError):
-        return {}
-
-
-def _table(value: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        value = _table(value).get(key)
-    return value if isinstance(value, dict) else {}
-
-
 def _find_crate(folder: Path, files: set[Path], name: str) -> Path:
     """The one nearest the top, or else a crate whose manifest is broken, since it may be the one."""
     folders = sorted((file.parent for file in files if file.name == MANIFEST), key=lambda each: (len(each.parts), each))
-    names = {each: _table(_manifest(each), "package").get("name") for each in folders}
-    if fitting := [each for each in folders if names[each] == name] or [f for f in folders if not _manifest(f)]:
+    names = {each: table_in(manifest_in(each), "package").get("name") for each in folders}
+    if fitting := [each for each in folders if names[each] == name] or [f for f in folders if not manifest_in(f)]:
         return fitting[0]
     found = ", ".join(str(each) for each in names.values() if each) or "no crate"
     raise Failed(finding("binding-not-found", f"{folder} holds no crate named {name}", wanted=name, found=found))
 
 
 def _path_dependencies(package: Path, workspace: Path) -> Iterator[Path]:
-    manifest, inherited = _manifest(package), _table(_manifest(workspace), "workspace", "dependencies")
-    for section in (manifest, *_table(manifest, "target").values()):
-        for name, entry in (*_table(section, "dependencies").items(), *_table(section, "build-dependencies").items()):
-            base, entry = (workspace, inherited.get(name)) if _table(entry).get("workspace") else (package, entry)
+    manifest, inherited = manifest_in(package), table_in(manifest_in(workspace), "workspace", "dependencies")
+    for section in (manifest, *table_in(manifest, "target").values()):
+        for name, entry in (
+            *table_in(section, "dependencies").items(),
+            *table_in(section, "build-dependencies").items(),
+        ):
+            base, entry = (workspace, inherited.get(name)) if table_in(entry).get("workspace") else (package, entry)
             # Cargo does not follow links here. An absolute path is read in place, and counts towards the digest.
-            if isinstance(path := _table(entry).get("path"), str) and (base / path / MANIFEST).is_file():
+            if isinstance(path := table_in(entry).get("path"), str) and (base / path / MANIFEST).is_file():
                 yield Path(os.path.normpath(base / path))
 
 

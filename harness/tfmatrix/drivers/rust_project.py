@@ -11,12 +11,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from tfmatrix.diagnosis.causes import finding, last_lines
+from tfmatrix.drivers.cargo_manifests import CRATES
 from tfmatrix.drivers.program import BINDINGS, BUILD_LITTER, source_digest
 from tfmatrix.drivers.rust_checkout import mirror
 from tfmatrix.drivers.rust_declarations import cfg_options, declarations
 from tfmatrix.drivers.rust_lock import EMPTY_LOCK, lock_of, pin_of
 from tfmatrix.drivers.rust_sources import (
-    CRATES,
     GIT_UNREACHABLE,
     NO_PROMPTS,
     Source,
@@ -27,7 +27,7 @@ from tfmatrix.drivers.rust_sources import (
 )
 from tfmatrix.matrix.model import RustBinding
 from tfmatrix.platforms import PLATFORMS
-from tfmatrix.provision.cache import write_atomically
+from tfmatrix.provision.files import write_atomically
 from tfmatrix.provision.job import Job
 from tfmatrix.provision.lockfile import Pin
 from tfmatrix.provision.toolchains import Tool, environment_with

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from tfmatrix.diagnosis.causes import EVIDENCE_LINES, diagnose, finding, last_lines
+from tfmatrix.drivers.cargo_manifests import CRATES
 from tfmatrix.drivers.rust_checkout import mirror, read_checkout
 from tfmatrix.matrix.model import RustBinding
 from tfmatrix.provision.job import Job, stop_for, tool_environment
@@ -17,7 +18,6 @@ from tfmatrix.provision.log import redact
 from tfmatrix.provision.toolchains import Tool, environment_with
 from tfmatrix.results.stops import Failed, Stop, Untested
 
-CRATES = {"rust-sys": "tensorflow-sys", "rust-tensorflow": "tensorflow"}
 GIT_UNREACHABLE = re.compile(
     r"(?i)could not resolve|failed to connect|connection (refused|reset)|timed out|unreachable"
 )

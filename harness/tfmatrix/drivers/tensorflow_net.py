@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.matrix.model import PACKAGE_VERSION, DotnetBinding
 from tfmatrix.provision.job import Job
-from tfmatrix.provision.nuget_client import Causes, Client, Package, Restored
+from tfmatrix.provision.nuget_client import Causes, Client, Package, Restored, packages_in
 from tfmatrix.provision.toolchains import Tool
 from tfmatrix.results.stops import Failed
 
@@ -67,8 +67,7 @@ def _restore_candidate(client: Client, path: Path, binding: DotnetBinding) -> tu
 
 
 def _choose(feed: Path, version: str | None) -> Path:
-    files = [file for depth in ("", "*/", "*/*/") for file in sorted(feed.glob(f"{depth}*.nupkg"))]
-    held = {file: named["version"] for file in files if (named := FILE_NAME.fullmatch(file.name))}
+    held = {file: named["version"] for file in packages_in(feed) if (named := FILE_NAME.fullmatch(file.name))}
     fitting = [file for file in held if not version or _normal(held[file]) == _normal(version)]
     if len(fitting) == 1:
         return fitting[0]

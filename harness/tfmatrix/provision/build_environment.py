@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tfmatrix.matrix.model import CudaSource
 from tfmatrix.platforms import host_system
-from tfmatrix.provision.cache import link_or_copy
 from tfmatrix.provision.cuda_install import Install, install_cuda
+from tfmatrix.provision.files import link_or_copy
 from tfmatrix.provision.job import Job
 from tfmatrix.versions import dotted
 

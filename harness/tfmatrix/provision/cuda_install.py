@@ -13,8 +13,8 @@ from tfmatrix.binaries.formats import open_native
 from tfmatrix.binaries.locate import file_in
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.matrix.model import CudaSource
-from tfmatrix.provision.cache import link_or_copy
 from tfmatrix.provision.conda import conda_prefix
+from tfmatrix.provision.files import link_or_copy
 from tfmatrix.provision.job import Job
 from tfmatrix.provision.wheels import find_wheels, unpacked_wheel
 from tfmatrix.results.stops import Failed

@@ -8,8 +8,9 @@ from tfmatrix.diagnosis import cuda_tables
 from tfmatrix.matrix.model import CudaSource
 from tfmatrix.platforms import system_of
 from tfmatrix.provision.cuda_install import Install, install_cuda
+from tfmatrix.provision.files import symlink_or_copy
 from tfmatrix.provision.job import Job
-from tfmatrix.provision.library import Library, symlink_or_copy
+from tfmatrix.provision.library import Library
 from tfmatrix.results.record import Repair
 from tfmatrix.results.stops import Untested
 from tfmatrix.versions import numbers

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from tfmatrix.binaries.archives import RefusedArchive, UnreadableArchive, unpack
 from tfmatrix.diagnosis.causes import finding
-from tfmatrix.provision.cache import digest, link_or_copy, sha256_of
+from tfmatrix.provision.cache import digest, sha256_of
+from tfmatrix.provision.files import link_or_copy
 from tfmatrix.provision.job import Job
 from tfmatrix.provision.transfer import Missing as Missing
 from tfmatrix.provision.transfer import Remote as Remote

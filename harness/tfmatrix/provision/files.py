@@ -59,6 +59,14 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         shutil.copy2(source, target)
 
 
+def symlink_or_copy(target: Path, link: Path) -> None:
+    try:
+        link.symlink_to(target)
+    except OSError:
+        # Windows lets few users make symbolic links.
+        link_or_copy(link.parent / target, link)
+
+
 def remove(path: Path) -> None:
     """As much as can be removed, read-only parts included. Links are not followed."""
     if path.is_symlink() or not path.is_dir():

@@ -16,8 +16,8 @@ from pydantic import TypeAdapter
 
 from tfmatrix.diagnosis.causes import diagnose, finding
 from tfmatrix.matrix.check_options import FetchOptions
-from tfmatrix.provision.cache import Cache, digest, write_atomically
-from tfmatrix.provision.files import lock_on
+from tfmatrix.provision.cache import Cache, digest
+from tfmatrix.provision.files import lock_on, write_atomically
 from tfmatrix.provision.lockfile import Pin
 from tfmatrix.provision.log import Log
 from tfmatrix.provision.policy import Policy, active_policy, record_pin

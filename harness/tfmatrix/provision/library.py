@@ -11,7 +11,8 @@ from tfmatrix.binaries.formats import open_native
 from tfmatrix.binaries.locate import CXX_HEADER, NoLibrary, Parts, dependencies, locate
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.matrix.model import Device, LibrarySource
-from tfmatrix.provision.cache import digest, link_or_copy, tree_digest
+from tfmatrix.provision.cache import digest, tree_digest
+from tfmatrix.provision.files import link_or_copy, symlink_or_copy
 from tfmatrix.provision.job import Job
 from tfmatrix.provision.sources import obtain
 from tfmatrix.results.record import LibraryIdentity
@@ -200,14 +201,6 @@ def _link_libraries(root: Path, files: dict[str, Path], main: str, framework: st
         suffix = re.search(r"\.(so|dylib)\b", target or "")
         if target and suffix and stem + suffix[0] not in files:
             symlink_or_copy(Path(target), root / "lib" / (stem + suffix[0]))
-
-
-def symlink_or_copy(target: Path, link: Path) -> None:
-    try:
-        link.symlink_to(target)
-    except OSError:
-        # Windows lets few users make symbolic links.
-        link_or_copy(link.parent / target, link)
 
 
 def _pkg_config(library: Library) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.platforms import PLATFORMS
-from tfmatrix.provision.cache import link_or_copy
+from tfmatrix.provision.files import link_or_copy
 from tfmatrix.provision.job import Job
 from tfmatrix.provision.nuget_client import Causes, Client, NotOnFeeds, Package, Restored
 from tfmatrix.provision.toolchains import toolchain

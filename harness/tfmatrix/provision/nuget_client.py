@@ -226,9 +226,14 @@ def _as_configured() -> dict[str, msbuild.Value]:
     return {"RestoreRootConfigDirectory": Path.cwd()}
 
 
+def packages_in(feed: Path) -> list[Path]:
+    """A folder feed is flat, or has a folder for each id and version."""
+    return [file for depth in ("", "*/", "*/*/") for file in sorted(feed.glob(f"{depth}*.nupkg")) if file.is_file()]
+
+
 def _contents(feed: Path) -> object:
     """Changes when a folder feed's package is rebuilt under the same version."""
-    files = [file for depth in ("", "*/", "*/*/") for file in sorted(feed.glob(f"{depth}*.nupkg")) if file.is_file()]
+    files = packages_in(feed)
     return feed, [(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files if (stat := file.stat())]
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from tfmatrix.diagnosis.causes import EVIDENCE_LINES, finding
-from tfmatrix.provision.cache import Cache, digest, write_atomically
+from tfmatrix.provision.cache import Cache, digest
+from tfmatrix.provision.files import write_atomically
 from tfmatrix.provision.lockfile import Pin, Pins, lock_path, read_lock
 from tfmatrix.provision.runs import alive
 from tfmatrix.results.stops import HostBroke

@@ -1,13 +1,14 @@
 """A folder of exactly the packages that a Python environment needs, from which uv installs with no index."""
 
+import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from tfmatrix.platforms import PLATFORMS, host_platform
-from tfmatrix.provision.cache import link_or_copy
 from tfmatrix.provision.download import cached_file
+from tfmatrix.provision.files import link_or_copy
 from tfmatrix.provision.job import Job
 from tfmatrix.provision.uv import configured_index
 from tfmatrix.provision.wheel_index import Target, Wheel, pinned_wheels, request_name, solve
@@ -40,7 +41,7 @@ def wheelhouse(
     def gather(folder: Path) -> None:
         for wheel in wheels:
             if wheel.local:
-                (folder / wheel.file_name).write_bytes(wheel.local.read_bytes())
+                shutil.copyfile(wheel.local, folder / wheel.file_name)
             else:
                 link_or_copy(cached_file(job, wheel.remote), folder / wheel.file_name)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfmatrix.errors import UsageError
 from tfmatrix.report.allure_details import RUN_LABEL
-from tfmatrix.report.output import MARK, is_ours
+from tfmatrix.report.output import MARK, foreign, is_ours
 from tfmatrix.report.replay import ALLURE_FOLDER
 from tfmatrix.versions import numbers
 
@@ -29,7 +29,7 @@ def build_allure_report(out: Path) -> Path | None:
     if numbers(version := _run([allure, "--version"], out)) < (3,):
         raise UsageError(f"{allure} is Allure {version.strip()}. Install Allure 3 with `npm install -g allure`.")
     if report.exists() and not is_ours(report / MARK_FILE):
-        raise UsageError(f"{report} is not from a tfmatrix run. Move it, or choose another --out.")
+        raise foreign(report)
     labels = _labels(out / ALLURE_FOLDER)
     name = " ".join(["tfmatrix", *labels[RUN_LABEL]])
     # Built aside and then moved, so that a failure leaves the last report and its history whole.

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tfmatrix.report.grid import axes_of
-from tfmatrix.report.headline import count_verdicts, headline, limits_of
+from tfmatrix.report.grid import axes_of, count_verdicts
+from tfmatrix.report.headline import headline, limits_of
 from tfmatrix.results.record import CellResult, Record
 
 STATUS_BADGE = "badges/status.svg"

@@ -15,6 +15,7 @@ from tfmatrix.report import badges, charts, compatibility, grid, headline, metri
 from tfmatrix.report.bug_report import bug_report
 from tfmatrix.report.escaping import markdown_text, printable
 from tfmatrix.report.history import History
+from tfmatrix.report.junit import JUNIT_FILE
 from tfmatrix.report.output import MARK, write_file
 from tfmatrix.report.scrubbing import Scrubber
 from tfmatrix.results.compare import Comparison, compare
@@ -81,7 +82,7 @@ def write_dashboard(
     if baseline:
         mapped = "".join(f", {new} against {old}" for old, new in (mapping or {}).items())
         since = Since(f"the baseline of {when(baseline.run.started)}{mapped}", compare(baseline, record, mapping))
-    downloads = (RESULTS_FILE, "junit.xml")
+    downloads = (RESULTS_FILE, JUNIT_FILE)
     site = Site(record, lambda check: check.log if file_within(out, check.log) else None, downloads, since)
     return [write_file(out / name, chunks) for name, chunks in render_site(site)]
 

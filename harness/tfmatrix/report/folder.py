@@ -12,8 +12,10 @@ from tfmatrix.errors import UsageError
 from tfmatrix.provision.files import link_or_copy, remove, rename
 from tfmatrix.report.allure_site import remove_allure_report
 from tfmatrix.report.dashboard import dashboard_files, write_dashboard
-from tfmatrix.report.ownership import LIST_FILE, Ownership, foreign, write_list
-from tfmatrix.report.replay import ALLURE_FOLDER, JUNIT_FILE, write_allure_and_junit
+from tfmatrix.report.junit import JUNIT_FILE
+from tfmatrix.report.output import foreign
+from tfmatrix.report.ownership import LIST_FILE, Ownership, write_list
+from tfmatrix.report.replay import ALLURE_FOLDER, write_allure_and_junit
 from tfmatrix.results.files import file_within, write_record
 from tfmatrix.results.record import RESULTS_FILE, CellResult, Record, log_path
 from tfmatrix.sweep.recorder import UNPUBLISHED

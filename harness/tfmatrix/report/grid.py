@@ -1,9 +1,10 @@
 """The layout and wording that the terminal and the dashboard share."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from tfmatrix.results.record import CellResult, CheckResult, Record
+from tfmatrix.results.record import CellResult, CheckResult, Record, Verdict
 from tfmatrix.results.verdicts import WORST_FIRST
 
 
@@ -27,9 +28,13 @@ def grid_of(record: Record) -> Grid:
     return Grid(bindings, {row: [cells.get(f"{row}/{binding}") for binding in bindings] for row, _, _ in split})
 
 
+def count_verdicts(cells: Iterable[CellResult]) -> dict[Verdict, int]:
+    counts = Counter(cell.verdict for cell in cells)
+    return {verdict: counts[verdict] for verdict in WORST_FIRST if counts[verdict]}
+
+
 def tally(record: Record) -> str:
-    counts = Counter(cell.verdict for cell in record.cells)
-    parts = [f"{counts[verdict]} {verdict}" for verdict in WORST_FIRST if counts[verdict]]
+    parts = [f"{count} {verdict}" for verdict, count in count_verdicts(record.cells).items()]
     return f"{len(record.cells)} cell{'s' * (len(record.cells) != 1)}: {', '.join(parts) or 'nothing to run here'}"
 
 

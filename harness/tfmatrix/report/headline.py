@@ -1,13 +1,12 @@
 """The answer to "can I ship?", and the problems and changes behind it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tfmatrix.report.grid import deciding_check, plural
+from tfmatrix.report.grid import count_verdicts, deciding_check, plural
 from tfmatrix.results.compare import Change, Comparison
-from tfmatrix.results.record import CellResult, Finding, Record, Run, Verdict
+from tfmatrix.results.record import Finding, Record, Run, Verdict
 from tfmatrix.results.verdicts import WORST_FIRST, exit_code
 
 # The lists of a Comparison, each with the verdict whose look it takes and its name.
@@ -48,11 +47,6 @@ class ChangeGroup(NamedTuple):
     causes: tuple[str, ...]
     # The first change of each cell.
     changes: list[Change]
-
-
-def count_verdicts(cells: Iterable[CellResult]) -> dict[Verdict, int]:
-    counts = Counter(cell.verdict for cell in cells)
-    return {verdict: counts[verdict] for verdict in WORST_FIRST if counts[verdict]}
 
 
 def limits_of(run: Run) -> list[str]:

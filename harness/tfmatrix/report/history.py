@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from tfmatrix.report.grid import caption, marks
-from tfmatrix.report.headline import count_verdicts, headline
+from tfmatrix.report.grid import caption, count_verdicts, marks
+from tfmatrix.report.headline import headline
 from tfmatrix.results.record import CellResult, Record, Verdict
 
 HISTORY_FILE = "history.json"

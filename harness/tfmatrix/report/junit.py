@@ -9,6 +9,7 @@ from tfmatrix.report.grid import cause_of, explanation, outcome_line
 from tfmatrix.report.output import MARK
 from tfmatrix.results.record import CheckResult, Record
 
+JUNIT_FILE = "junit.xml"
 ELEMENTS = {"fail": "failure", "error": "error", "known": "skipped", "untested": "skipped", "n/a": "skipped"}
 
 

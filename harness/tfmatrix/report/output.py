@@ -25,5 +25,9 @@ def write_file(path: Path, chunks: Iterable[str]) -> Path:
         with path.open("x", encoding="utf-8", errors="replace", newline="\n") as file:
             file.writelines(chunks)
     except FileExistsError as error:
-        raise UsageError(f"{error.filename} is not from a tfmatrix run. Move it, or choose another --out.") from None
+        raise foreign(Path(error.filename)) from None
     return path
+
+
+def foreign(path: Path) -> UsageError:
+    return UsageError(f"{path} is not from a tfmatrix run. Move it, or choose another --out.")

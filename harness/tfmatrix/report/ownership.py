@@ -9,8 +9,9 @@ from pathlib import Path
 from tfmatrix.errors import UsageError
 from tfmatrix.provision.files import rename
 from tfmatrix.report.dashboard import cell_page
-from tfmatrix.report.output import is_ours
-from tfmatrix.report.replay import ALLURE_FOLDER, JUNIT_FILE
+from tfmatrix.report.junit import JUNIT_FILE
+from tfmatrix.report.output import foreign, is_ours
+from tfmatrix.report.replay import ALLURE_FOLDER
 from tfmatrix.results.files import is_inner_path, read_record
 from tfmatrix.results.record import RESULTS_FILE, log_path
 
@@ -96,7 +97,3 @@ def write_list(file: Path, names: Iterable[str], whole: bool) -> None:
     file.unlink(missing_ok=True)
     with file.open("x", encoding="utf-8", newline="\n") as stream:
         stream.writelines(f"{line}\n" for line in chain([HEADINGS[whole]], names))
-
-
-def foreign(path: Path) -> UsageError:
-    return UsageError(f"{path} is not from a tfmatrix run. Move it, or choose another --out.")

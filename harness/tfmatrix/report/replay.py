@@ -11,14 +11,13 @@ import allure_commons
 import pytest
 
 from tfmatrix.report.allure_details import describe
-from tfmatrix.report.junit import junit_xml
+from tfmatrix.report.junit import JUNIT_FILE, junit_xml
 from tfmatrix.report.output import write_file
 from tfmatrix.results.files import file_within
 from tfmatrix.results.record import CellResult, CheckResult, Record
 from tfmatrix.sweep.engine import run_pytest
 
 ALLURE_FOLDER = "allure-results"
-JUNIT_FILE = "junit.xml"
 # Each of these spends time on every item, or keeps something of it.
 UNUSED_PLUGINS = ("logging", "warnings", "skipping", "tmpdir", "unittest", "unraisableexception", "threadexception")
 

@@ -1,4 +1,7 @@
-"""Removes credentials and unrelated environment variables from text that leaves the machine."""
+"""Removes credentials and unrelated environment variables from text that leaves the machine.
+
+It hides more than a log's own `redact`, which must leave all that a diagnosis on this machine may need.
+"""
 
 import os
 import re

@@ -14,11 +14,13 @@ def apply_known_failures(check: CheckResult, known_failures: Sequence[KnownFailu
         for entry in entries:
             message = f"{check.name} passes, but known_failures expects {entry.cause} for {', '.join(entry.cells)}"
             check.findings.insert(0, finding("stale-known-failure", message))
-    # Every error must be expected, or a known failure would hide a new one in the same check.
-    elif check.verdict == "fail" and all(any(_covers(entry, each) for entry in entries) for each in check.errors):
-        used = [entry for entry in entries if any(_covers(entry, each) for each in check.errors)]
-        check.verdict = "known"
-        check.reason = "; ".join(entry.reason for entry in used if entry.reason) or None
+    elif check.verdict == "fail" and check.errors:
+        covering = [[entry for entry in entries if _covers(entry, each)] for each in check.errors]
+        # Every error must be expected, or a known failure would hide a new one in the same check.
+        if all(covering):
+            used = [entry for entry in entries if any(entry in each for each in covering)]
+            check.verdict = "known"
+            check.reason = "; ".join(entry.reason for entry in used if entry.reason) or None
 
 
 def _covers(entry: KnownFailure, error: Finding) -> bool:

@@ -12,8 +12,7 @@ from tfmatrix.provision.cache import Cache, digest
 from tfmatrix.provision.gpu import gpu_host
 from tfmatrix.provision.job import Job
 from tfmatrix.sweep.engine import isolate_environment
-from tfmatrix.sweep.plan import new_id
-from tfmatrix.sweep.reaper import cleared_up
+from tfmatrix.sweep.reaper import own_run
 
 
 def describe(probe_gpu: bool) -> dict[str, Any]:
@@ -38,6 +37,5 @@ def _identity() -> str:
 
 
 def _has_gpu() -> bool:
-    job = Job(Cache(), new_id())
-    with cleared_up(job.run_id, job.run_folder):
-        return gpu_host(job).gpu is not None
+    with own_run(cache := Cache(), "probe") as run_id:
+        return gpu_host(Job(cache, run_id)).gpu is not None

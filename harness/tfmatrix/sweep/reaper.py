@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tfmatrix.provision.cache import Cache
 from tfmatrix.provision.files import remove
 from tfmatrix.provision.process_trees import TAG_VARIABLE, kill_tagged
+from tfmatrix.provision.runs import alive
 
 # It imports nothing until it is needed, which it seldom is.
 PROGRAM = f"import sys; sys.stdin.read(); from {__name__} import clear_up; clear_up(*sys.argv[1:])"
@@ -35,3 +38,11 @@ def cleared_up(run_id: str, folder: Path) -> Iterator[None]:
         finally:
             clear_up(run_id, folder)
             reaper.kill()
+
+
+@contextmanager
+def own_run(cache: Cache, name: str) -> Iterator[str]:
+    """The id of a run outside a sweep. A prune spares what it uses, and nothing of it is left afterwards."""
+    run_id = f"{name}-{uuid.uuid4().hex}"
+    with cleared_up(run_id, cache.root / "runs" / run_id), alive(cache, run_id):
+        yield run_id

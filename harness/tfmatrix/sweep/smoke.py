@@ -1,7 +1,5 @@
 """Takes one cell through the probes and its declared checks, one at a time, and says how each went."""
 
-import shutil
-import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -13,6 +11,7 @@ from tfmatrix.matrix.check_options import DECLARED_CHECKS
 from tfmatrix.provision.cache import Cache
 from tfmatrix.provision.job import Job
 from tfmatrix.results.stops import Stop
+from tfmatrix.sweep.reaper import own_run
 
 # Nothing can be tried after one of these has failed.
 FIRST_STEPS = {
@@ -25,10 +24,10 @@ FIRST_STEPS = {
 
 def smoke(cell: Cell, timeout: float, say: Callable[[str], None]) -> int:
     """The exit code."""
-    cache, run_id, verdicts = Cache(), f"smoke-{uuid.uuid4().hex}", set()
+    cache, verdicts = Cache(), set()
     cache.require_usable()
     say(cell.id)
-    try:
+    with own_run(cache, "smoke") as run_id:
         for name, rule, attempt in _steps(cell):
             job = Job(cache, run_id, name, transfers=cell.options.fetch)
             try:
@@ -41,8 +40,6 @@ def smoke(cell: Cell, timeout: float, say: Callable[[str], None]) -> int:
                     say(f"{'':<11}{line}")
                 if name in FIRST_STEPS:
                     break
-    finally:
-        shutil.rmtree(cache.folder("runs", run_id), ignore_errors=True)
     return 1 if "fail" in verdicts else 3 if verdicts - {"n/a"} else 0
 
 
