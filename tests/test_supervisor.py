@@ -16,7 +16,7 @@ from support import FAKES, is_running
 from tfmatrix.drivers.environment import Environment
 from tfmatrix.drivers.loaded_modules import from_lsof
 from tfmatrix.drivers.protocol import Load, Reply
-from tfmatrix.drivers.supervisor import supervise
+from tfmatrix.drivers.supervisor import opening_of, supervise
 from tfmatrix.platforms import host_system
 from tfmatrix.provision.files import is_held
 from tfmatrix.provision.processes import describe_exit
@@ -165,3 +165,15 @@ def test_a_driver_gets_the_cells_loader_path_and_not_the_users(tmp_path, monkeyp
 
 def test_a_windows_exception_reads_as_it_is_documented():
     assert describe_exit(3221225781) == "exited with code 0xC0000135"
+
+
+@pytest.mark.parametrize(
+    ("error", "opening"),
+    [
+        ("TypeError: The signature was\n\t() -> handle", "TypeError: The signature was () -> handle"),
+        ("ImportError: \n\nA module needs NumPy 1.\nRebuild it.", "ImportError: A module needs NumPy 1."),
+        ("It failed.\r\n   at Driver.Run()", "It failed."),
+    ],
+)
+def test_an_errors_opening_is_not_cut_in_mid_sentence(error, opening):
+    assert opening_of(error) == opening

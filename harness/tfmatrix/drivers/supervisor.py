@@ -1,6 +1,7 @@
 """Talks to a running driver, and turns each way it can misbehave into a finding."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -33,6 +34,12 @@ def violation(message: str, *evidence: str) -> Failed:
     return Failed(finding("protocol-violation", message, evidence))
 
 
+def opening_of(error: str) -> str:
+    """Its first line and those that go on with it, behind a colon or a tab. A stack trace is indented by spaces."""
+    first = re.split(r"(?<![:\s])[ \r]*\n(?!\t)", error[: 2 * LOGGED_WIDTH], maxsplit=1)[0]
+    return " ".join(first.split())[:LOGGED_WIDTH]
+
+
 class Supervisor:
     def __init__(self, job: Job, child: Child, replies: int, timeout: float) -> None:
         self._job, self._child, self._replies, self._timeout = job, child, replies, timeout
@@ -54,9 +61,9 @@ class Supervisor:
     def ask(self, request: Request, expected: type[Expected]) -> Expected:
         reply, line = self._exchange(request)
         if reply.status == "error":
-            first_line = reply.message.partition("\n")[0][:LOGGED_WIDTH]
             self._job.log.note(reply.message)
-            raise stop_for(diagnose("driver-error", f"`{request.op}` failed: {first_line}", reply.message, self.output))
+            message = f"`{request.op}` failed: {opening_of(reply.message)}"
+            raise stop_for(diagnose("driver-error", message, reply.message, self.output))
         return _parse(expected, line, request.op)
 
     def ask_failing(self, request: Request) -> str | None:
