@@ -1,6 +1,8 @@
 """Which files of an output folder tfmatrix wrote. No other is ever replaced or removed."""
 
 import os
+import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -22,6 +24,26 @@ MARKED = (".html", ".css", ".js", ".svg", ".md", ".xml")
 ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment.*")
 
 
+class PathSet:
+    """Held by folder, in under half the memory: every cell's folder of logs has much the same names."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._by_folder: dict[str, set[str]] = defaultdict(set)
+        for path in paths:
+            self.add(path)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_folder)
+
+    def __contains__(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in self._by_folder.get(folder, ())
+
+    def add(self, path: str) -> None:
+        folder, _, name = path.rpartition("/")
+        self._by_folder[folder].add(sys.intern(name))
+
+
 class Ownership:
     """The list is read and written as a stream, since a large run has half a million files."""
 
@@ -36,7 +58,7 @@ class Ownership:
         else:
             self._infer()
         # Allure's names are random, so a new one is never in the way.
-        self.names = {name for name in self.listed() if not name.startswith(f"{ALLURE_FOLDER}/")}
+        self.names = PathSet(name for name in self.listed() if not name.startswith(f"{ALLURE_FOLDER}/"))
 
     def listed(self) -> Iterator[str]:
         yield from self._inferred
