@@ -16,7 +16,7 @@ REMEMBERED = 1024
 
 
 class PackedMetrics(Mapping[str, Any]):
-    """Held as JSON, in a sixth of the memory, and parsed at each use."""
+    """Held as JSON, and parsed at each use."""
 
     __slots__ = ("_json",)
 
@@ -36,7 +36,8 @@ class PackedMetrics(Mapping[str, Any]):
         return self._parsed().items()
 
     def _parsed(self) -> dict[str, Any]:
-        return dict(from_json(self._json))
+        metrics: dict[str, Any] = from_json(self._json)
+        return metrics
 
 
 _metrics = lru_cache(REMEMBERED)(PackedMetrics)
