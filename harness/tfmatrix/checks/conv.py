@@ -23,6 +23,8 @@ SURE_SPREAD = LEAST_GROWTH / SPREAD_FACTOR * 2 / 3
 # Left alone, glibc gives a large output back to the kernel after some runs and not others, and the page faults of the
 # next one take as long as its convolution.
 KEEP_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+# .NET would otherwise compile the driver's busiest methods again, on another thread and during the timed runs.
+COMPILE_ONCE = {"DOTNET_TieredCompilation": "0"}
 
 
 class Measured(NamedTuple):
@@ -57,7 +59,7 @@ def run(context: Context) -> None:
     # Only while no driver runs, or threads that the library leaves spinning would pass for a busy host.
     share_before = yardstick.cpu_share()
     if context.cell.device.is_cpu:
-        with context.driver(variables=KEEP_FREED_MEMORY) as session:
+        with context.driver(variables=KEEP_FREED_MEMORY | COMPILE_ONCE) as session:
             session.open(graph())
             measured = _measure(session, context.cell.options.conv)
         share_after = yardstick.cpu_share()
