@@ -8,7 +8,7 @@ from tfmatrix.abi.c_source import declarations_in, parse
 from tfmatrix.abi.dotnet import read_pinvokes
 from tfmatrix.abi.model import Declarations
 from tfmatrix.abi.rust import read_crates
-from tfmatrix.abi.stored import stored
+from tfmatrix.abi.stored import Stored, stored, stored_by_content
 from tfmatrix.binaries.assembly import pinvoke_imports
 from tfmatrix.binaries.formats import open_native
 from tfmatrix.diagnosis.causes import finding
@@ -26,50 +26,50 @@ KNOWN_TO_CFFI = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\
 ONLY_NAMES = "a native program records the names of the functions that it imports, and not their types"
 
 
-def provide_declarations(request: BuildRequest, binding: Binding) -> Declarations:
+def provide_declarations(request: BuildRequest, binding: Binding) -> Stored:
     if not (read := READERS.get(binding.driver)):
         raise NotApplicable("the binding is compiled with the library, and declares nothing of its own")
     # Only a `command` binding's build may differ from one library to the next.
     library = request.library.root if isinstance(binding, CommandBinding) else _platform(request)
     key = ("declarations", binding.model_dump(exclude={"optional", "checks"}), request.pins, request.launcher, library)
-    return request.job.once(key, Declarations, lambda: read(request, binding))
+    return request.job.once(key, Stored, lambda: read(request, binding))
 
 
 def _platform(request: BuildRequest) -> str:
     return request.library.description.platform
 
 
-def _of_cffi(request: BuildRequest, _: Binding) -> Declarations:
+def _of_cffi(request: BuildRequest, _: Binding) -> Stored:
     files, platform = cdef_files(), _platform(request)
     text = KNOWN_TO_CFFI + "\n".join(file.read_text("utf-8") for file in files)
-    found = stored(request.job, (text, platform), lambda: declarations_in(parse(text, "c", platform)))
-    return found.model_copy(update={"source": ", ".join(file.name for file in files)})
+    source = ", ".join(file.name for file in files)
+    return stored(request.job, (text, platform), lambda: declarations_in(parse(text, "c", platform)), source)
 
 
-def _of_crates(request: BuildRequest, binding: RustBinding) -> Declarations:
+def _of_crates(request: BuildRequest, binding: RustBinding) -> Stored:
     job, platform = request.job, _platform(request)
     project = Project(job, toolchain(job, "rust", request.pins.rust), binding)
     with project.locked():
         resolved = project.resolved
         key = (project.source, resolved.lock, resolved.features, resolved.crates, platform)
-        found = stored(job, key, lambda: read_crates(project.crates(), platform))
-    source = " and ".join(f"{name} {version}" for name, version in sorted(resolved.versions.items()))
-    if found.unread and not found.functions:
+        source = " and ".join(f"{name} {version}" for name, version in sorted(resolved.versions.items()))
+        kept = stored(job, key, lambda: read_crates(project.crates(), platform), source)
+    if (found := kept.load()).unread and not found.functions:
         raise NotApplicable(f"{source} generates declarations while it is built, so they cannot be read before")
-    return found.model_copy(update={"source": source})
+    return kept
 
 
-def _of_dotnet(request: BuildRequest, binding: DotnetBinding) -> Declarations:
+def _of_dotnet(request: BuildRequest, binding: DotnetBinding) -> Stored:
     return _of_assembly(request, dotnet.binding_assembly(request, binding))
 
 
-def _of_command(request: BuildRequest, binding: CommandBinding) -> Declarations:
+def _of_command(request: BuildRequest, binding: CommandBinding) -> Stored:
     if not binding.imports:
         raise NotApplicable("the binding names no .NET assembly under `imports`")
     found, sources = Declarations(), []
     for file in command.files_with_imports(request, binding):
         try:
-            _add(found, _of_assembly(request, file))
+            _add(found, _of_assembly(request, file).load())
             sources.append(file.name)
         except Failed:
             if not open_native(file):
@@ -77,7 +77,7 @@ def _of_command(request: BuildRequest, binding: CommandBinding) -> Declarations:
             found.unread[file.name] = ONLY_NAMES
     if not sources:
         raise NotApplicable(ONLY_NAMES)
-    return found.model_copy(update={"source": ", ".join(sources)})
+    return stored_by_content(request.job, found, ", ".join(sources))
 
 
 def _add(found: Declarations, more: Declarations) -> None:
@@ -88,7 +88,7 @@ def _add(found: Declarations, more: Declarations) -> None:
     found.enums += more.enums
 
 
-def _of_assembly(request: BuildRequest, assembly: Path) -> Declarations:
+def _of_assembly(request: BuildRequest, assembly: Path) -> Stored:
     def read() -> Declarations:
         if (found := read_pinvokes(assembly, _platform(request))) is not None:
             return found
@@ -97,11 +97,10 @@ def _of_assembly(request: BuildRequest, assembly: Path) -> Declarations:
         # Its tables are whole, so the fault may as well be the reader's.
         raise Untested("unconfigured", f"the signatures in {assembly.name} could not be decoded")
 
-    found = stored(request.job, (request.job.cache.sha256(assembly), _platform(request)), read)
-    return found.model_copy(update={"source": assembly.name})
+    return stored(request.job, (request.job.cache.sha256(assembly), _platform(request)), read, assembly.name)
 
 
-READERS: dict[str, Callable[[BuildRequest, Any], Declarations]] = {
+READERS: dict[str, Callable[[BuildRequest, Any], Stored]] = {
     "python-cffi": _of_cffi,
     "python-wheel": _of_cffi,
     "rust-sys": _of_crates,

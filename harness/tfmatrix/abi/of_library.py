@@ -8,8 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from tfmatrix.abi.c_source import UnreadableSource
 from tfmatrix.abi.headers import read_headers
-from tfmatrix.abi.model import Declarations
-from tfmatrix.abi.stored import stored
+from tfmatrix.abi.stored import Stored, stored, stored_by_content
 from tfmatrix.binaries.locate import C_HEADER
 from tfmatrix.cache.job import Job
 from tfmatrix.libraries.library import Library
@@ -23,45 +22,45 @@ ADVICE = f"Name the folder that holds its {C_HEADER} with `checks: {{abi: {{head
 
 
 class Headers(NamedTuple):
-    declarations: Declarations
+    declarations: Stored
     # The borrowed wheel, if the run is locked and the lock file does not name it.
     unpinned: str = ""
 
 
 def provide_headers(job: Job, library: Library, folder: Path | None) -> Headers:
     key = ("headers", library.root, library.origin, folder)
-    return job.once(key, Headers, lambda: _of_folder(library, folder) if folder else _of_library(job, library))
+    return job.once(key, Headers, lambda: _of_folder(job, library, folder) if folder else _of_library(job, library))
 
 
-def _of_folder(library: Library, folder: Path) -> Headers:
+def _of_folder(job: Job, library: Library, folder: Path) -> Headers:
     if not (folder / C_HEADER).is_file():
         raise Untested("unconfigured", f"{folder} has no {C_HEADER}. Correct the check's `headers`")
     try:
-        return Headers(_from(read_headers(folder, library.description.platform), str(folder)))
+        return Headers(stored_by_content(job, read_headers(folder, library.description.platform), str(folder)))
     except UnreadableSource as error:
         raise Untested("unconfigured", f"the headers in {folder} cannot be read: {error}") from None
 
 
 def _of_library(job: Job, library: Library) -> Headers:
-    def read(include: Path) -> Declarations:
+    def read(include: Path, source: str) -> Stored:
         # The folder is a cache entry, whose name stands for its content.
-        return stored(job, (include, platform), lambda: read_headers(include, platform))
+        return stored(job, (include, platform), lambda: read_headers(include, platform), source)
 
     platform, lack = library.description.platform, "has no C headers"
     if library.description.c_headers:
         try:
-            return Headers(_from(read(library.include), "the library's own"))
+            return Headers(read(library.include, "the library's own"))
         except UnreadableSource as error:
             lack = f"has headers that cannot be read ({error})"
     try:
         wheel, is_unpinned = _wheel_of_release(job, library.description.version or library.declared_version)
-        found = read(unpacked_wheel(job, wheel) / "tensorflow/include")
+        source = f"borrowed from the wheel of {wheel.name} {wheel.version}, since the library {lack}"
+        found = read(unpacked_wheel(job, wheel) / "tensorflow/include", source)
     except (Failed, Untested, UnreadableSource) as error:
         obstacle = error.obstacle if isinstance(error, Untested) else None
         reason = f"{library.origin} {lack}, and those of its release's wheel cannot be had: {error}. {ADVICE}"
         raise Untested(obstacle or "unconfigured", reason) from None
-    source = f"borrowed from the wheel of {wheel.name} {wheel.version}, since the library {lack}"
-    return Headers(_from(found, source), wheel.file_name if is_unpinned else "")
+    return Headers(found, wheel.file_name if is_unpinned else "")
 
 
 def _wheel_of_release(job: Job, version: str | None) -> tuple[Wheel, bool]:
@@ -89,7 +88,3 @@ def _wheel_of_release(job: Job, version: str | None) -> tuple[Wheel, bool]:
         if not others:
             raise
         return find(job, others[0], WHEEL_PLATFORM), is_unpinned
-
-
-def _from(declarations: Declarations, source: str) -> Declarations:
-    return declarations.model_copy(update={"source": source})

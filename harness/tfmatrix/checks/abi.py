@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from tfmatrix.abi.comparison import Comparison, Mismatch
-from tfmatrix.abi.model import Declarations
 from tfmatrix.abi.of_binding import provide_declarations
 from tfmatrix.abi.of_library import Headers, provide_headers
-from tfmatrix.cache.entries import digest
+from tfmatrix.abi.stored import Stored
 from tfmatrix.checks.context import Context
 from tfmatrix.diagnosis.causes import EVIDENCE_LINES, finding
 from tfmatrix.results.record import Finding
@@ -19,7 +18,8 @@ KINDS = ("functions", "enums", "constants", "structs")
 
 
 def run(context: Context) -> None:
-    declared, (headers, unpinned) = _provide(context)
+    of_binding, (of_library, unpinned) = prepare(context)
+    declared, headers = of_binding.load(), of_library.load()
     comparison = Comparison(declared, headers)
     harmless = [each for each in comparison.mismatches if each.is_harmless]
     in_baseline = [each for each in comparison.mismatches if not each.is_harmless and _is_in_baseline(context, each)]
@@ -47,18 +47,13 @@ def run(context: Context) -> None:
         raise Untested("unconfigured", f"no function that the headers declare could be compared in {declared.source}")
 
 
-def prepare(context: Context) -> str:
-    declared, (headers, unpinned) = _provide(context)
-    return digest(declared.model_dump_json(), headers.model_dump_json(), unpinned)
-
-
-def _provide(context: Context) -> tuple[Declarations, Headers]:
-    def read() -> tuple[Declarations, Headers]:
+def prepare(context: Context) -> tuple[Stored, Headers]:
+    def read() -> tuple[Stored, Headers]:
         # The binding comes first, so that no wheel is borrowed for one that declares nothing.
         declared = provide_declarations(context.build_request, context.cell.binding)
         return declared, provide_headers(context.job, context.library, context.cell.options.abi.headers)
 
-    return context.carried("declarations", tuple[Declarations, Headers], read)
+    return context.carried("declarations", tuple[Stored, Headers], read)
 
 
 def _is_in_baseline(context: Context, mismatch: Mismatch) -> bool:

@@ -118,8 +118,13 @@ def batches(digits: Digits) -> Iterator[Batch]:
 
 def prepare(context: Context) -> str:
     """Fetch the digits, and return a digest of them."""
-    data = provide_mnist(context.job, context.cell.options.mnist.data)
-    return _digest(*data.train, *data.held_out)
+    job, location = context.job, context.cell.options.mnist.data
+
+    def read() -> str:
+        data = provide_mnist(job, location)
+        return _digest(*data.train, *data.held_out)
+
+    return job.once(("digest of the digits", location), str, read)
 
 
 def run(context: Context) -> None:

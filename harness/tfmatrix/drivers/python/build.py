@@ -3,6 +3,7 @@
 import tomllib
 from pathlib import Path
 
+import tfmatrix
 from tfmatrix.cache.entries import tree_digest
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.drivers.msvc import untested_without_msvc
@@ -57,7 +58,11 @@ def tensorflow_imports(request: BuildRequest, _: PythonBinding) -> Imports:
     library, prefix = request.library, request.library.python_prefix
     # Above that folder a conda build may have a further libtensorflow, which Python does not load.
     modules = site_packages(prefix) / "tensorflow/python" if prefix else _wheel_of(library)
-    return python_imports.of_wheel(library, modules)
+    if library.may_change:
+        return python_imports.of_wheel(library, modules)
+    # The folder is in a cache entry, whose name stands for its content.
+    key = ("imports", modules, library.root, tfmatrix.__version__)
+    return Imports(**request.job.cache.value("hashes", key, lambda: dict(python_imports.of_wheel(library, modules))))
 
 
 def provide_installation(request: BuildRequest, binding: PythonBinding) -> Installation:
