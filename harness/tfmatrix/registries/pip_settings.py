@@ -4,6 +4,8 @@ import functools
 import os
 import subprocess
 import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -14,6 +16,7 @@ from tfmatrix.system.log import redact
 
 # The variables that hold pip's settings or say where its files are.
 VARIABLES = ("PIP_", "XDG_CONFIG_", "HOME", "APPDATA")
+_ASKING = threading.Lock()
 
 
 class PipSettings(BaseModel):
@@ -30,7 +33,18 @@ class PipSettings(BaseModel):
 
 
 def pip_settings() -> PipSettings:
-    return _ask_pip(frozenset(item for item in os.environ.items() if item[0].startswith(VARIABLES)))
+    with _ASKING:
+        return _ask_pip(frozenset(item for item in os.environ.items() if item[0].startswith(VARIABLES)))
+
+
+def ask_pip_ahead() -> None:
+    """Start asking on another thread, since pip is slow to start. A failure is left for `pip_settings` to report."""
+
+    def ask() -> None:
+        with suppress(HostBroke, OSError):
+            pip_settings()
+
+    threading.Thread(target=ask, daemon=True).start()
 
 
 @functools.cache

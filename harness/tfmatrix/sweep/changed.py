@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-import pytest
-
 from tfmatrix.check_specs import GATES
 from tfmatrix.matrix.cells import Cell, EarlierInputs
+from tfmatrix.results.check_report import CheckReport
 from tfmatrix.results.fingerprint import Fingerprint
 from tfmatrix.results.record import CellResult, CheckResult, Record
-from tfmatrix.sweep.recorder import read_report
 from tfmatrix.sweep.resume import to_compare, with_gates
 
 # These follow from the matrix and the host, so the same inputs meet them again.
@@ -16,7 +14,7 @@ LASTING_OBSTACLES = ("hardware", "platform", "unconfigured")
 
 
 class EarlierResults:
-    """The results that a new run may keep, once a worker has confirmed their inputs and their host."""
+    """The results that a new run may keep, once their inputs and their host are confirmed."""
 
     def __init__(self, earlier: Record, cells: Sequence[Cell]) -> None:
         self._started, self._results = earlier.run.started, {cell.id: cell for cell in earlier.cells}
@@ -24,7 +22,7 @@ class EarlierResults:
         self._confirmed: set[tuple[str, str]] = set()
 
     def to_confirm(self) -> list[Cell]:
-        """The cells whose inputs the workers must compare with the earlier run's."""
+        """The cells whose inputs must be compared with the earlier run's."""
         cells = []
         for cell in self._cells:
             checks = self._results[cell.id].checks if cell.id in self._results else []
@@ -33,11 +31,9 @@ class EarlierResults:
                 cells.append(to_compare(cell, EarlierInputs(fingerprints=fingerprints, builds=None)))
         return cells
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if received := read_report(report):
-            cell_id, reported = received
-            if reported.host.items() <= self._results[cell_id].host.items():
-                self._confirmed.update((cell_id, name) for name in reported.confirmed)
+    def accept(self, cell_id: str, reported: CheckReport) -> None:
+        if reported.host.items() <= self._results[cell_id].host.items():
+            self._confirmed.update((cell_id, name) for name in reported.confirmed)
 
     def keep_in(self, record: Record) -> list[Cell]:
         """Put the confirmed results into the new record, marked as kept, and return what is left to run."""

@@ -74,10 +74,9 @@ class Worker:
 
     def run(self, cell_id: str, check: str) -> str:
         """Run one check, and return its report as JSON."""
-        # Imported here, since the controller loads this plugin too and has no use for NumPy.
-        with collector_paused():
-            _import_numpy_with_one_thread()
-            from tfmatrix.checks.runner import run_check_once
+        # Imported here, since the controller loads this plugin too and needs no NumPy for a sweep.
+        import_checks()
+        from tfmatrix.checks.runner import run_check_once
 
         with ExitStack() as held:
             if check in TIMED:
@@ -112,6 +111,12 @@ class Worker:
 
 
 @functools.cache
+def import_checks() -> None:
+    with collector_paused():
+        _import_numpy_with_one_thread()
+        importlib.import_module("tfmatrix.checks.runner")
+
+
 def _import_numpy_with_one_thread() -> None:
     """There is a worker for each core, and OpenBLAS's idle threads would spin on the cores of the others."""
     users_own = os.environ.get(BLAS_THREADS)

@@ -7,9 +7,10 @@ from multiprocessing.pool import ThreadPool
 from tfmatrix.cache.entries import Cache
 from tfmatrix.check_specs import CHECKS
 from tfmatrix.checks.context import Context
-from tfmatrix.checks.runner import Runner, module_of
+from tfmatrix.checks.runner import Runner, module_of, run_check_once
 from tfmatrix.drivers.registry import lacking_checks
 from tfmatrix.matrix.cells import Cell
+from tfmatrix.results.check_report import CheckReport
 from tfmatrix.results.record import CellResult, CheckResult
 from tfmatrix.results.stops import Stop
 from tfmatrix.results.verdicts import derive_verdict
@@ -42,6 +43,12 @@ def prepare(cells: Sequence[Cell], cache: Cache, run_id: str, jobs: int) -> Iter
     # Its threads do not hold up an interrupted process, as those of concurrent.futures would.
     with ThreadPool(jobs) as pool:
         yield from pool.imap_unordered(lambda cell: _prepare_cell(cell, cache, run_id), cells)
+
+
+def confirm(cells: Sequence[Cell], cache: Cache, run_id: str, jobs: int) -> Iterator[tuple[str, CheckReport]]:
+    """Yield each cell's id, with a report of the checks whose inputs are still those of its earlier results."""
+    with ThreadPool(jobs) as pool:
+        yield from pool.imap_unordered(lambda cell: (cell.id, run_check_once(cell, "fetch", cache, run_id)), cells)
 
 
 def _prepare_cell(cell: Cell, cache: Cache, run_id: str) -> CellResult:

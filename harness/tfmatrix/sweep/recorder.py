@@ -5,10 +5,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-import pytest
-
 from tfmatrix.diagnosis.blame import assign_faults
-from tfmatrix.diagnosis.causes import finding, last_lines
 from tfmatrix.matrix.cells import Cell
 from tfmatrix.results.check_report import CheckReport
 from tfmatrix.results.files import write_record
@@ -17,7 +14,6 @@ from tfmatrix.results.record import RESULTS_FILE, TESTED, CellResult, CheckResul
 from tfmatrix.results.verdicts import derive_verdict, is_finished
 from tfmatrix.sweep.known import apply_known_failures
 from tfmatrix.sweep.plan import NOT_REACHED
-from tfmatrix.sweep.plugin import OUTCOME_PROPERTY, SEPARATOR
 from tfmatrix.system.files import write_atomically
 
 # Within the output folder. Logs wait here until the run's reports replace the last run's, whose logs have their names.
@@ -53,10 +49,6 @@ class Recorder:
         if all(check.name in checks for check in cell.checks):
             cell.libtensorflow, cell.device, cell.inputs, cell.repairs, cell.outputs = None, None, {}, [], []
         cell.flaky = any(check.flipped_from for check in cell.checks)
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if received := read_report(report):
-            self.accept(*received)
 
     def accept(self, cell_id: str, reported: CheckReport) -> None:
         cell, check = self.results[cell_id], reported.check
@@ -119,19 +111,6 @@ class Recorder:
             check.flipped_from = f"{earlier.verdict} {earlier.summary}".strip()
         else:
             check.flipped_from = check.flipped_from or earlier.flipped_from
-
-
-def read_report(report: pytest.TestReport) -> tuple[str, CheckReport] | None:
-    """The cell's id and the check's result in one of pytest's reports. None for a phase that has no result."""
-    cell_id, name = report.nodeid.split(SEPARATOR)
-    sent = dict(report.user_properties).get(OUTCOME_PROPERTY)
-    if report.when == "call" and isinstance(sent, str):
-        return cell_id, CheckReport.model_validate_json(sent)
-    if report.failed:
-        log = report.longreprtext
-        died = finding("harness-error", "the worker running this check died", last_lines(log))
-        return cell_id, CheckReport(check=CheckResult(name=name, verdict="error", findings=[died]), log=log)
-    return None
 
 
 def _unfinished(check: CheckResult) -> CheckResult:

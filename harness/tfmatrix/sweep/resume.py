@@ -4,14 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pytest
-
 from tfmatrix.check_specs import GATES
 from tfmatrix.errors import UsageError
 from tfmatrix.matrix.cells import Cell, EarlierInputs
+from tfmatrix.results.check_report import CheckReport
 from tfmatrix.results.files import read_record
 from tfmatrix.results.record import CellResult, Record, Run
-from tfmatrix.sweep.recorder import Recorder, read_report
+from tfmatrix.sweep.recorder import Recorder
 
 
 def earlier_record(out: Path, run: Run, cells: Sequence[Cell], selects: bool) -> Record:
@@ -33,7 +32,7 @@ def earlier_record(out: Path, run: Run, cells: Sequence[Cell], selects: bool) ->
 
 @dataclass
 class Resumption:
-    """An earlier record that is taken up again. None of its results is kept until a worker confirms its inputs."""
+    """An earlier record that is taken up again. None of its results is kept until its inputs are confirmed."""
 
     recorder: Recorder
     # The record's cells as that run had narrowed them, and the ids of those that the command line selects.
@@ -44,7 +43,7 @@ class Resumption:
     _confirmed: set[tuple[str, str]] = field(default_factory=set)
 
     def to_confirm(self) -> list[Cell]:
-        """The cells whose inputs the workers must compare with the record's."""
+        """The cells whose inputs must be compared with the record's."""
         cells = []
         for cell in self.cells:
             result = self.recorder.results[cell.id]
@@ -54,9 +53,8 @@ class Resumption:
                 cells.append(to_compare(cell, earlier))
         return cells
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if received := read_report(report):
-            self._confirmed.update((received[0], name) for name in received[1].confirmed)
+    def accept(self, cell_id: str, reported: CheckReport) -> None:
+        self._confirmed.update((cell_id, name) for name in reported.confirmed)
 
     def cells_to_do(self) -> list[Cell]:
         """Discard the results that were not confirmed, in any cell, and return what is to be run."""

@@ -10,10 +10,12 @@ from tfmatrix.cache.cleanup import cleared_up
 from tfmatrix.cache.entries import Cache
 from tfmatrix.cache.policy import Policy, activated
 from tfmatrix.matrix.cells import Cell
+from tfmatrix.registries.pip_settings import ask_pip_ahead
 from tfmatrix.sweep.changed import EarlierResults
 from tfmatrix.sweep.plan import new_id
-from tfmatrix.sweep.plugin import Plan
+from tfmatrix.sweep.plugin import Plan, import_checks
 from tfmatrix.sweep.recorder import Recorder
+from tfmatrix.sweep.reports import Accept, ReportListener
 from tfmatrix.sweep.resume import Resumption
 from tfmatrix.sweep.workers import Workers
 
@@ -43,8 +45,17 @@ class Sweep:
             yield
 
     def confirm(self, earlier: Resumption | EarlierResults) -> None:
-        """Have the workers compare an earlier record's inputs with today's. An interruption leaves it as it was."""
-        if not self._run_on_workers(earlier.to_confirm(), earlier, lambda: None):
+        """Compare an earlier record's inputs with today's. An interruption leaves it as it was."""
+        cells = earlier.to_confirm()
+        if not self.remote:
+            # It runs no check, and starting workers would take longer than the comparison.
+            ask_pip_ahead()
+            import_checks()
+            from tfmatrix.sweep.prepare import confirm
+
+            for cell_id, report in confirm(cells, self.cache, self.run_id, self.jobs):
+                earlier.accept(cell_id, report)
+        elif not self._run_on_workers(cells, earlier.accept, lambda: None):
             raise KeyboardInterrupt
 
     def run(self, recorder: Recorder, todo: Sequence[Cell], begin: Callable[[], None]) -> None:
@@ -60,18 +71,18 @@ class Sweep:
 
         recorder.expect(todo)
         with suppress(KeyboardInterrupt):
-            self._run_on_workers(todo, recorder, save)
+            self._run_on_workers(todo, recorder.accept, save)
         save()
 
-    def _run_on_workers(self, cells: Sequence[Cell], listener: object, on_start: Callable[[], None]) -> bool:
-        """Start workers for the cells, and pass their reports to the listener. Returns False if it was interrupted."""
+    def _run_on_workers(self, cells: Sequence[Cell], accept: Accept, on_start: Callable[[], None]) -> bool:
+        """Start workers for the cells, and pass their reports to `accept`. Returns False if it was interrupted."""
         if not cells:
             return True
         plan = Plan.of(cells, self.run_id, self.policy, self.matrix.absolute().parent)
         # Always in workers, even with one job, so that a check cannot take the record down with it.
         jobs = min(self.jobs, sum(len(cell.checks) for cell in cells))
         workers = Workers(plan, cells, jobs, self.remote, on_start)
-        workers.run(listener)
+        workers.run(ReportListener(accept))
         if not workers.interrupted:
             self.trouble += workers.trouble
         return not workers.interrupted

@@ -1,6 +1,4 @@
-"""Which earlier results `run --changed` keeps, once the workers have answered."""
-
-from types import SimpleNamespace
+"""Which earlier results `run --changed` keeps, once their inputs have been compared."""
 
 import pytest
 
@@ -11,7 +9,6 @@ from tfmatrix.results.check_report import CheckReport
 from tfmatrix.results.record import CheckResult
 from tfmatrix.sweep.changed import EarlierResults
 from tfmatrix.sweep.plan import new_record
-from tfmatrix.sweep.plugin import OUTCOME_PROPERTY
 
 NAMES = ("fetch", "symbols", "build", "load", "mnist", "conv")
 PASSES = dict.fromkeys(NAMES, "pass")
@@ -31,9 +28,7 @@ def keep(tmp_path):
         for asked in earlier.to_confirm():
             same = [name for name in asked.earlier.fingerprints if name not in differ]
             answer = CheckReport(check=CheckResult(name="fetch", verdict="untested"), host=host, confirmed=same)
-            sent = [(OUTCOME_PROPERTY, answer.model_dump_json())]
-            report = SimpleNamespace(nodeid=f"{cell.id}::fetch", when="call", user_properties=sent)
-            earlier.pytest_runtest_logreport(report)
+            earlier.accept(cell.id, answer)
         record = new_record(record_of().run, [cell], [])
         todo = earlier.keep_in(record)
         return record.cells[0], [name for each in todo for name in each.checks]
