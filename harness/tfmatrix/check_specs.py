@@ -47,8 +47,6 @@ class CheckSpec:
     timed: bool = False
     # Cells with the same names on these axes share its expensive work, so one of them goes ahead of the others.
     shared_by: tuple[str, ...] = ()
-    # On a CPU it may use one driver process with others: it loads no code, and judges neither memory, time nor exit.
-    shares_driver: bool = False
     # It asks more than a driver must offer, so a `command` binding gets it only by listing it under `supports`.
     needs_declaring: bool = False
 
@@ -69,10 +67,10 @@ def _on_cpu_or_cuda(plan: CellPlan) -> bool:
     return _on_cpu(plan) or _on_cuda(plan)
 
 
-def _conformance(name: str, shares_driver: bool = True) -> CheckSpec:
+def _conformance(name: str) -> CheckSpec:
     """A check of what a binding makes of the C API."""
     module = f"conformance.{name.replace('-', '_')}"
-    return CheckSpec(name, module, _on_cpu_or_cuda, shares_driver=shares_driver, needs_declaring=True)
+    return CheckSpec(name, module, _on_cpu_or_cuda, needs_declaring=True)
 
 
 # In running order.
@@ -110,9 +108,9 @@ _ROWS = (
         shared_by=("platform", "binding"),
     ),
     CheckSpec("load", "load", gate=True, computes=False),
-    CheckSpec("mnist", "mnist", shares_driver=True),
+    CheckSpec("mnist", "mnist"),
     CheckSpec("conv", "conv", timed=True),
-    CheckSpec("kernels", "kernels", shares_driver=True),
+    CheckSpec("kernels", "kernels"),
     CheckSpec("xla", "xla", lambda plan: _on_cuda(plan) or (_on_cpu(plan) and plan.options.on_cpu)),
     CheckSpec("custom-op", "custom_op", shared_by=("platform", "library")),
     _conformance("dtypes"),
@@ -120,12 +118,12 @@ _ROWS = (
     replace(_conformance("strings"), applies=_on_cpu),
     _conformance("eager"),
     # The driver itself says whether it can build a graph, since `supports: all` was written before it could.
-    CheckSpec("graph", "conformance.graph", _on_cpu, computes=False, shares_driver=True),
+    CheckSpec("graph", "conformance.graph", _on_cpu, computes=False),
     _conformance("errors"),
     _conformance("control-flow"),
     _conformance("concurrency"),
-    _conformance("memory", shares_driver=False),
-    _conformance("exit", shares_driver=False),
+    _conformance("memory"),
+    _conformance("exit"),
     CheckSpec(
         "saved-model",
         "saved_model",
@@ -143,3 +141,17 @@ CHECK_NAMES = tuple(CHECKS)
 GATES = tuple(spec.name for spec in _ROWS if spec.gate)
 TIMED = tuple(spec.name for spec in _ROWS if spec.timed)
 DECLARED_CHECKS = tuple(spec.name for spec in _ROWS if spec.needs_declaring)
+
+# The checks that may take turns in one driver process on a CPU, in the order of their turns.
+SHARED_DRIVERS = (
+    # `load` asks only what every driver is asked at its start, so `exit` ends the process that it would have alone.
+    ("load", "exit"),
+    (
+        # First, since a leak could fill the memory that other checks had freed.
+        "memory",
+        *("mnist", "kernels", "dtypes", "strings", "eager", "graph", "errors", "control-flow", "concurrency"),
+        "saved-model",
+        # Last, since it loads code.
+        "custom-op",
+    ),
+)

@@ -20,6 +20,8 @@ class DriverTraits:
     needs_wheel: bool = False
     # It adds nothing to the C API, so a failure that it shares is not the binding's.
     is_reference: bool = False
+    # Its process takes seconds to start, so its cells are begun before the others of their library.
+    starts_slowly: bool = False
     # The checks that the binding has no API for, each with the reason. They are n/a.
     lacks_checks: Mapping[str, str] = field(default_factory=dict)
     # NumPy's names, and "bfloat16", of the types that the binding cannot represent.
@@ -29,7 +31,7 @@ class DriverTraits:
 TRAITS = {
     "python-cffi": DriverTraits(python_hosted=True, cross_built=True, is_reference=True),
     "python-wheel": DriverTraits(),
-    "python-tensorflow": DriverTraits(python_hosted=True, cross_built=True, needs_wheel=True),
+    "python-tensorflow": DriverTraits(python_hosted=True, cross_built=True, needs_wheel=True, starts_slowly=True),
     "rust-sys": DriverTraits(),
     "rust-tensorflow": DriverTraits(),
     "dotnet-redist": DriverTraits(),

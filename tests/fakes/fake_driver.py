@@ -52,6 +52,13 @@ def uses_type(message, numbers):
     )
 
 
+def is_first_time():
+    """Whether no earlier process of this driver has asked."""
+    seen = Path(ARGUMENT).exists()
+    Path(ARGUMENT).touch()
+    return not seen
+
+
 def before(request):
     match FAULT, request["op"]:
         case "another-library", "load":
@@ -69,6 +76,13 @@ def before(request):
         case "complains-once", "run" if not HOARD:
             HOARD.append(request)
             print(ARGUMENT, flush=True)
+        case "crashes-once", op if op == sys.argv[2] and is_first_time():
+            ctypes.string_at(0)
+        case "leaks-into-freed-memory", "eager":
+            # An allocator keeps what was freed, and a later leak then fills it without growing the process.
+            HOARD.append(None)
+        case "leaks-into-freed-memory", "run" if None not in HOARD:
+            HOARD.extend(Path(feed["path"]).read_bytes() for feed in request["feeds"])
         case "quits", "run":
             sys.exit(0)
         case "hangs", "run":
@@ -198,6 +212,8 @@ def main():
     if FAULT == "complains-on-exit":
         print("free(): invalid pointer", file=sys.stderr)
     if FAULT == "crashes-on-exit" or (FAULT == "crashes-on-exit-after-eager" and HOARD):
+        os.abort()
+    if FAULT == "crashes-once" and sys.argv[2] == "exit" and is_first_time():
         os.abort()
 
 

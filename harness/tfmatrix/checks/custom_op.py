@@ -158,7 +158,7 @@ def _example(options: CustomOpOptions) -> OpExample | None:
     if options.op:
         attrs = {name: _attribute(value) for name, value in options.attrs.items()}
         return OpExample(options.op, attrs, list(map(_array, options.inputs)), list(map(_array, options.outputs)))
-    if options.sources or options.binary:
+    if not options.is_sample:
         return None
     x = np.random.RandomState(3).standard_normal((33, 129)).astype("f4")
     return OpExample("TfmatrixScaleShift", {}, [x], [2 * x.astype("f8") + 1])

@@ -4,6 +4,7 @@ import importlib
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 
 from tfmatrix.cache.entries import Cache
@@ -82,10 +83,12 @@ class Runner:
     def attempt(self, name: str, job: Job, driver: SharedDriver | None = None) -> CheckReport:
         """Run the check unless a gate blocks it, and turn whatever it raises into a verdict."""
         cell = self.cell
-        unmet = [gate for gate in cell.gates_before(name) if self.blocks(self.report(gate).check)]
+        # A gate that has had its turn in this driver has passed, or the turns would have ended.
+        gates = [gate for gate in cell.gates_before(name) if not (driver and gate in driver.users)]
+        unmet = [gate for gate in gates if self.blocks(self.report(gate).check)]
         blocker = next((gate for gate in unmet if gate in cell.blockers(name)), None)
         context = Context(cell, job, self.options_for(name).timeout)
-        context.borrow_driver = driver.lend if driver else None
+        context.borrow_driver = partial(driver.lend, name) if driver else None
         context.stack_usable = not any(CHECKS[gate].judges_stack for gate in unmet)
         result, cannot_run, gpu = CheckResult(name=name, verdict="pass"), None, None
         start = time.monotonic()
@@ -164,25 +167,33 @@ class SharingRunner(SweepRunner):
     """Tries the checks that may share a driver together, when the first is asked for."""
 
     def result_of(self, name: str, job: Job) -> CheckReport:
-        if name not in self.cell.sharing_checks:
+        if not (names := self.cell.sharing_driver_with(name)):
             return self.attempt(name, job)
-        shared = job.once(("shared driver", self.cell.id), SharedAttempt, lambda: self._attempt_together(name))
-        report = shared.reports.get(name) or self.attempt(name, job)
-        if (failure := shared.failure) and failure.check.name == name and report.check.verdict == "pass":
+        key = ("shared driver", self.cell.id, names)
+        shared = job.once(key, SharedAttempt, lambda: self._attempt_together(name, names))
+        if not shared.failure or shared.failure.check.name != name:
+            return shared.reports.get(name) or self.attempt(name, job)
+        failure, earlier = shared.failure, (self.report(each).check for each in shared.before)
+        is_unexplained = all(each.verdict not in ("fail", "error") for each in earlier)
+        # A second try would only give a crash that comes and goes another chance to pass.
+        if shared.is_as_alone and is_unexplained:
+            return failure
+        report = self.attempt(name, job)
+        if report.check.verdict == "pass":
             report.log += f"\nIt passed alone, after failing in a shared driver as follows.\n{failure.log}"
-            # Unless an earlier check explains it, the failure comes and goes, or needs a process that has done more.
-            if all(self.report(each).check.verdict in ("pass", "n/a") for each in shared.before):
+            # The failure comes and goes, or needs a process that has done more.
+            if is_unexplained:
                 report.check.flipped_from = f"fail in a shared driver, {failure.check.summary}"
         return report
 
-    def _attempt_together(self, asking: str) -> SharedAttempt:
+    def _attempt_together(self, asking: str, names: list[str]) -> SharedAttempt:
         job = self.job_for(asking)
         # If another check began this, its worker died on it.
-        if job.once(("began sharing", self.cell.id), str, lambda: asking) != asking:
+        if job.once(("began sharing", self.cell.id, names), str, lambda: asking) != asking:
             return SharedAttempt()
         owner = Context(self.cell, job, self.options_for(asking).timeout)
         return without_secrets(
-            attempt_together(owner, lambda name, driver: self.attempt(name, self.job_for(name), driver))
+            attempt_together(owner, names, lambda name, driver: self.attempt(name, self.job_for(name), driver))
         )
 
 

@@ -1,6 +1,6 @@
 """One driver process that several checks of a cell use in turn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from tfmatrix.checks.context import Context
@@ -15,12 +15,14 @@ class SharedDriver(ExitStack):
     What the driver prints outside the checks goes to the log of `owner`, a context that runs no check.
     """
 
-    def __init__(self, owner: Context) -> None:
+    def __init__(self, owner: Context, names: Sequence[str]) -> None:
         super().__init__()
-        self._owner = owner
+        self._owner, self._names = owner, names
+        # The checks that have asked for the driver, and those of them whose use of it ended in an exception.
+        self.users: list[str] = []
+        self.interrupted: set[str] = set()
         self._session: Session | None = None
         self._start_log = self._start_output = ""
-        self._interrupted: Context | None = None
 
     @property
     def later_log(self) -> str:
@@ -28,13 +30,15 @@ class SharedDriver(ExitStack):
         return self._owner.job.log.text
 
     @contextmanager
-    def lend(self, context: Context) -> Iterator[Session]:
+    def lend(self, name: str, context: Context) -> Iterator[Session]:
         """Give a check the driver, with the evidence that a driver of its own would have given it."""
-        if context is self._interrupted:
+        if name in self.interrupted:
             raise Untested("blocked", "the shared driver is not started again")
+        if name not in self.users:
+            self.users.append(name)
         owner, log = self._owner, context.job.log
         session = self._session or self._start(log)
-        log.note(f"This driver is shared by {', '.join(context.cell.sharing_checks)}. It started as follows.")
+        log.note(f"This driver is shared by {', '.join(self._names)}. It started as follows.")
         log.note(self._start_log.rstrip())
         context.identity, context.launcher = owner.identity, owner.launcher
         context.repairs, context.warnings = list(owner.repairs), [*context.warnings, *owner.warnings]
@@ -43,9 +47,9 @@ class SharedDriver(ExitStack):
         try:
             with context.judging(session):
                 yield session
-                session.supervisor.before_finish()
+                session.supervisor.end_turn()
         except BaseException:
-            self._interrupted = context
+            self.interrupted.add(name)
             raise
         finally:
             session.supervisor.begin_turn(owner.job.log, context.driver_timeout, self._start_output)

@@ -7,7 +7,6 @@ from pathlib import Path
 from tfmatrix.binaries.assembly import pinvoke_imports
 from tfmatrix.binaries.formats import open_native
 from tfmatrix.cache.entries import digest
-from tfmatrix.check_specs import DECLARED_CHECKS
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.drivers.build_variables import (
     build_variables,
@@ -59,8 +58,7 @@ def imports(request: BuildRequest, binding: CommandBinding) -> Imports:
 
 def undeclared_checks(binding: CommandBinding) -> dict[str, str]:
     """Return the checks that the binding's entry in the matrix does not provide for, each with the reason."""
-    undeclared = [] if "all" in binding.supports else [name for name in DECLARED_CHECKS if name not in binding.supports]
-    reasons = dict.fromkeys(undeclared, "the binding does not list this check under `supports`")
+    reasons = dict.fromkeys(binding.undeclared_checks, "the binding does not list this check under `supports`")
     if not binding.imports:
         reasons["symbols"] = "the binding names no file under `imports`"
     return reasons

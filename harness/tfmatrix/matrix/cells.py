@@ -6,7 +6,7 @@ from itertools import product
 from pydantic import BaseModel
 
 from tfmatrix.cell_id import CellId
-from tfmatrix.check_specs import CHECK_NAMES, CHECKS, GATES, CellPlan
+from tfmatrix.check_specs import CHECK_NAMES, CHECKS, GATES, SHARED_DRIVERS, CellPlan
 from tfmatrix.driver_traits import TRAITS
 from tfmatrix.errors import UsageError, suggest
 from tfmatrix.matrix.check_options import Checks
@@ -67,12 +67,17 @@ class Cell(BaseModel):
     def names(self) -> CellId:
         return CellId.parse(self.id)
 
-    @property
-    def sharing_checks(self) -> list[str]:
-        """The planned checks that are first tried in one driver. One that is expected to fail would spoil that."""
-        failing = {entry.check for entry in self.known_failures}
-        names = [name for name in self.checks if CHECKS[name].shares_driver and name not in failing]
-        return names if self.device.is_cpu and len(names) > 1 else []
+    def sharing_driver_with(self, check: str) -> list[str]:
+        """The planned checks, this one among them, that are first tried in one driver. Empty if it runs alone."""
+        # One that is expected to fail would spoil the attempt, and a user's op is tested with nothing before it.
+        alone = {entry.check for entry in self.known_failures}
+        if not self.options.custom_op.is_sample:
+            alone.add("custom-op")
+        if isinstance(self.binding, CommandBinding):
+            alone.update(self.binding.undeclared_checks)
+        group = next((group for group in SHARED_DRIVERS if check in group), ())
+        names = [name for name in group if name in self.checks and name not in alone]
+        return names if self.device.is_cpu and check in names and len(names) > 1 else []
 
     def gates_before(self, check: str) -> list[str]:
         """The planned gates that run before the check."""

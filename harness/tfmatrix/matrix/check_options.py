@@ -73,6 +73,11 @@ class CustomOpOptions(Tolerances, ToolOptions):
     outputs: list[LocalPath] = []
     """One .npy file per output, holding the expected values."""
 
+    @property
+    def is_sample(self) -> bool:
+        """Whether the op is tfmatrix's own."""
+        return not (self.sources or self.binary)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.binary and (self.sources or self.built_against or self.flags):

@@ -307,6 +307,10 @@ class CommandBinding(InFolder, BindingEntry):
     imports: Annotated[list[Text], ONE_OR_MORE] = []
     """For `symbols`: the programs, libraries or .NET assemblies whose imports of the C API are read."""
 
+    @property
+    def undeclared_checks(self) -> list[str]:
+        return [] if "all" in self.supports else [name for name in DECLARED_CHECKS if name not in self.supports]
+
 
 Binding = Annotated[PythonBinding | RustBinding | DotnetBinding | CommandBinding, Field(discriminator="driver")]
 

@@ -64,6 +64,11 @@ class Supervisor:
         self._child.switch_log(log, start_output)
         self._check_log, self._limit, self._count_before_turn = log, TimeLimit(self._child, timeout), self._count
 
+    def end_turn(self) -> None:
+        """Have the driver looked at as `finish` would, unless it has been finished."""
+        if self._survivors is None:
+            self.before_finish()
+
     def ask(self, request: Request, expected: type[Expected]) -> Expected:
         reply, line = self._exchange(request)
         if reply.status == "error":

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfmatrix.check_specs import CHECKS, GATES, TIMED
+from tfmatrix.driver_traits import TRAITS
 from tfmatrix.matrix.cells import Cell
 
 # A check's name, then the names that cells must have in common to share its work: ("fetch", PLATFORM, LIBRARY).
@@ -115,7 +116,7 @@ class Dispatcher:
         queue = self._queues[group]
         self._running_on[group.machine] -= 1
         self._timing_machines.discard(group.machine)
-        if work := self._shared_work(planned):
+        for work in self._shared_work(planned):
             queue.done.add(work)
             queue.ready.extendleft(reversed(queue.waiting.pop(work, [])))
         self._unfinished[planned.cell_id].remove(planned.check)
@@ -124,12 +125,15 @@ class Dispatcher:
         elif planned.check in GATES:
             self._queue_checks(queue, planned.cell_id)
 
-    def _shared_work(self, planned: PlannedCheck) -> SharedWork | None:
+    def _shared_work(self, planned: PlannedCheck) -> list[SharedWork]:
         """The work that the check does for others too, such as fetching their library or running their driver."""
-        cell, axes = self._cells[planned.cell_id], CHECKS[planned.check].shared_by
-        if CHECKS[planned.check].shares_driver and planned.check in cell.sharing_checks:
-            return "driver", cell.id
-        return (planned.check, *(getattr(cell.names, axis) for axis in axes)) if axes else None
+        cell = self._cells[planned.cell_id]
+        together = cell.sharing_driver_with(planned.check)
+        work: list[SharedWork] = [("driver", cell.id, together[0])] if together else []
+        for check in together or [planned.check]:
+            if axes := CHECKS[check].shared_by:
+                work.append((check, *(getattr(cell.names, axis) for axis in axes)))
+        return work
 
     def _batches_of(self, cell_ids: list[str]) -> list[Batch]:
         batches: dict[tuple[str, str, bool], Batch] = {}
@@ -137,7 +141,11 @@ class Dispatcher:
             cell = self._cells[cell_id]
             cuda = bool(cell.device.cuda)
             batch = batches.setdefault((cell.platform, cell.names.library, cuda), Batch(cell.platform, cuda))
-            batch.cell_ids.append(cell_id)
+            # Begun last, a slow cell would leave the other workers idle at the end.
+            if TRAITS[cell.binding.driver].starts_slowly:
+                batch.cell_ids.appendleft(cell_id)
+            else:
+                batch.cell_ids.append(cell_id)
         return list(batches.values())
 
     def _suits(self, group: WorkerGroup, batch: Batch) -> bool:
@@ -179,11 +187,10 @@ class Dispatcher:
         """Take the first ready check that can start. One whose shared work is under way is set aside to wait."""
         while queue.ready:
             planned = queue.ready.popleft()
-            work = self._shared_work(planned)
-            if work in queue.waiting:
-                queue.waiting[work].append(planned)
+            to_do = [work for work in self._shared_work(planned) if work not in queue.done]
+            if under_way := next((work for work in to_do if work in queue.waiting), None):
+                queue.waiting[under_way].append(planned)
                 continue
-            if work and work not in queue.done:
-                queue.waiting[work] = []
+            queue.waiting |= {work: [] for work in to_do}
             return planned
         return None

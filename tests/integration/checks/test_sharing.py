@@ -3,7 +3,7 @@
 import pytest
 
 from run_support import only
-from support import CFFI, HOST, TF_2_18, fake_driver, new_job, stub_library, sweep, verdict, write_matrix
+from support import CFFI, HOST, TF_2_18, TF_2_22, fake_driver, new_job, stub_library, sweep, verdict, write_matrix
 from tfmatrix.checks.runner import run_check_once
 from tfmatrix.matrix.load import load_cells
 
@@ -32,10 +32,12 @@ def verdicts(reports):
     return [verdict(report.check) for report in reports.values()]
 
 
-def test_each_check_has_its_own_evidence_and_memory_and_exit_their_own_driver(tmp_path):
-    sharing = ("strings", "eager", "graph", "concurrency")
-    reports, starts = run_shared(tmp_path, CFFI, (*sharing, "memory", "exit"))
-    assert (set(verdicts(reports)), starts) == ({"pass"}, 3)
+def test_each_check_has_its_own_evidence_and_exit_shares_only_with_load(tmp_path):
+    sharing = ("strings", "eager", "graph", "concurrency", "memory")
+    reports, starts = run_shared(tmp_path, CFFI, ("exit", "load", *sharing))
+    assert (set(verdicts(reports)), starts) == ({"pass"}, 2)
+    assert "shared by load, exit." in reports["exit"].log
+    assert (reports["load"].device, reports["exit"].device) == (None, "CPU:0")
     for name in sharing:
         report = reports[name]
         assert '"op":"load"' in report.log and "exited with 0" in report.log
@@ -65,6 +67,60 @@ def test_a_failure_is_that_of_the_check_which_fails_alone(tmp_path, fault, expec
     reports, _ = run_shared(tmp_path, faulty(fault))
     assert verdicts(reports) == expected
     assert not any(report.check.flipped_from for report in reports.values())
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ("crashes-on-exit", ["fail driver-crashed", "untested blocked"]),
+        ("complains-on-exit", ["pass", "fail unclean-exit"]),
+        ("leaves-a-child", ["pass", "fail unclean-exit"]),
+        ("wrong-version", ["fail version-mismatch", "untested blocked"]),
+    ],
+)
+def test_load_and_exit_each_fail_as_they_would_alone(tmp_path, fault, expected):
+    assert verdicts(run_shared(tmp_path, faulty(fault), ("load", "exit"))[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("at", "names", "expected"),
+    [
+        ("load", ("load", "exit"), ["fail driver-crashed", "untested blocked"]),
+        ("exit", ("load", "exit"), ["pass", "fail driver-crashed"]),
+        ("run", ("memory", "concurrency"), ["fail driver-crashed", "pass"]),
+    ],
+)
+def test_a_crash_in_a_driver_that_had_done_nothing_else_gets_no_second_try(tmp_path, at, names, expected):
+    reports, _ = run_shared(tmp_path, faulty("crashes-once", at, tmp_path / "crashed"), names)
+    assert verdicts(reports) == expected
+
+
+def test_load_ends_its_own_driver_where_the_binding_does_not_support_exit(tmp_path):
+    reports, _ = run_shared(tmp_path, fake_driver("crashes-once", "exit", tmp_path / "crashed"), ("load", "exit"))
+    assert verdict(reports["load"].check) == "fail driver-crashed"
+
+
+def test_memory_is_measured_before_another_check_has_freed_any(tmp_path):
+    reports, _ = run_shared(tmp_path, faulty("leaks-into-freed-memory"), ("eager", "memory"))
+    assert verdicts(reports) == ["pass", "fail memory-leak"]
+
+
+def test_the_sample_op_and_the_saved_models_share_and_a_users_op_does_not(tmp_path):
+    names, wheel = ("eager", "custom-op", "saved-model"), {"libtensorflow": {"tf": TF_2_22}}
+    reports, _ = run_shared(tmp_path, CFFI, names, **wheel)
+    assert verdicts(reports) == ["pass"] * 3
+    assert all("shared by eager, saved-model, custom-op." in each.log for each in reports.values())
+
+    (folder := tmp_path / "own").mkdir()
+    own = only(*names) | {"custom-op": {"binary": reports["custom-op"].check.metrics["file"]}}
+    reports, _ = run_shared(folder, CFFI, names, checks=own, **wheel)
+    assert reports["custom-op"].check.metrics["loaded"] and "shared by" not in reports["custom-op"].log
+
+
+def test_a_check_that_ends_before_it_needs_the_driver_costs_the_others_nothing(tmp_path):
+    checks = only("mnist", *PAIR) | {"mnist": {"data": "nowhere"}}
+    reports, starts = run_shared(tmp_path, CFFI, ("mnist", *PAIR), checks=checks)
+    assert (verdicts(reports), starts) == (["error bad-input", "pass", "pass"], 1)
 
 
 def test_a_library_that_one_check_maps_fails_that_check(tmp_path):

@@ -182,10 +182,31 @@ def test_no_worker_waits_for_a_driver_that_another_is_sharing(matrix):
         cell.checks = ["fetch", "build", "load", "mnist", "dtypes", "eager", "memory"]
     ahead = {}
     for _, planned, running in simulate(list(cells.values()), [WorkerGroup("local", LINUX, False, workers=4)], seed=1):
-        if planned.check in cells[planned.cell_id].sharing_checks:
+        if cells[planned.cell_id].sharing_driver_with(planned.check):
             first = ahead.setdefault(planned.cell_id, planned)
             assert first == planned or first not in [other for _, other in running]
     assert ahead.keys() == cells.keys()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_worker_waits_for_an_op_that_a_shared_driver_is_building(matrix, seed):
+    cells = {cell.id: cell for cell in load_cells(matrix) if cell.platform == LINUX and cell.device.is_cpu}
+    for cell in cells.values():
+        cell.checks = ["fetch", "build", "load", "mnist", "custom-op"]
+    builders = {}
+    for _, planned, running in simulate(list(cells.values()), [WorkerGroup("local", LINUX, False, workers=4)], seed):
+        if planned.check in ("mnist", "custom-op"):
+            builder = builders.setdefault(cells[planned.cell_id].names.library, planned)
+            assert builder == planned or builder not in [other for _, other in running]
+    assert len(builders) < len(cells)
+
+
+def test_a_driver_that_starts_slowly_goes_first_of_its_library(tmp_path):
+    bindings = {"c": {"driver": "python-cffi"}, "python": {"driver": "python-tensorflow"}}
+    matrix = {"libtensorflow": {"tf": {"pypi": "tensorflow-cpu==2.22.0"}}, "bindings": bindings}
+    dispatcher = Dispatcher(load_cells(write_matrix(tmp_path, matrix)))
+    dispatcher.add_group(group := WorkerGroup("local", LINUX, gpu=False))
+    assert dispatcher.take(group).cell_id.endswith("/python")
 
 
 def test_a_large_record_is_not_saved_after_every_check_yet_no_check_waits_for_the_next(tmp_path, matrix, monkeypatch):

@@ -25,8 +25,9 @@ def run(context: Context) -> None:
         session.run({}, [], ["reset", "enqueue"])
         require_count(session, "a variable", 0)
         before = len(session.supervisor.output)
-    exit_output = session.supervisor.output[before:]
+        survivors = session.supervisor.survivors()
+        exit_output = session.supervisor.output[before:]
     if CRASH_MESSAGES.search(exit_output):
         raise Failed(finding("unclean-exit", "the driver exits with 0, but not cleanly", last_lines(exit_output)))
-    if survivors := session.supervisor.survivors():
+    if survivors:
         raise Failed(finding("unclean-exit", "the driver leaves processes running", list(map(str, survivors))))
