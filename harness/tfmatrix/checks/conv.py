@@ -57,7 +57,7 @@ def graph() -> Graph:
 
 def run(context: Context) -> None:
     # Only while no driver runs, or threads that the library leaves spinning would pass for a busy host.
-    share_before = yardstick.cpu_share()
+    share_before = yardstick.recent_cpu_share()
     if context.cell.device.is_cpu:
         with context.driver(variables=KEEP_FREED_MEMORY | COMPILE_ONCE) as session:
             session.open(graph())

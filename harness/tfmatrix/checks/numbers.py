@@ -53,8 +53,9 @@ def require_within(what: str, got: Array, expected: Array, limit: float) -> floa
 
 def require_equal(what: str, got: Array, expected: Array) -> None:
     require_shape(what, got, expected)
-    # As Python's own values, which compare exactly across types.
-    wrong = np.flatnonzero(got.astype(object) != expected.astype(object))
+    # Python's own values compare exactly across types, and slowly.
+    common = got.dtype if got.dtype == expected.dtype else object
+    wrong = np.flatnonzero(got.astype(common) != expected.astype(common))
     if wrong.size:
         place = tuple(map(int, np.unravel_index(wrong[0], got.shape)))
         wanted, found = _shown(expected.item(place)), _shown(got.item(place))

@@ -18,37 +18,58 @@ QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
 VALUE = rf"(?:{QUOTED}|\S+)"
 # A URL that was taken for a path has lost one of its slashes.
 URL_START = r"(?:://|(?:(?<=http)|(?<=https)):[/\\](?![/\\]))"
+# Each pattern is tried only on text that has one of its clues, in any case. Most logs have none.
+URL_CLUES = ("://", "http:", "https:")
+NAME_CLUES = ("token", "secret", "passw", "passphrase", "credent", "key")
 # Each begins with a literal or is bounded, so that a flood of text takes linear time.
 PATTERNS = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)", HIDDEN),
+    (clues, re.compile(pattern), replacement)
+    for clues, pattern, replacement in (
+        (["private key"], r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)", HIDDEN),
         # A URL's user and password. The password may hold an @, or a slash that should have been escaped.
-        (rf"({URL_START})[^/\s]{{1,8000}}@", r"\1"),
-        (rf"""({URL_START})[\w.-]{{1,255}}:(?!\d*[/\\])[^\s@'"]{{1,255}}@""", r"\1"),
-        (rf"""({URL_START}[^\s?'"]{{1,2000}})\?[^\s'"`)]+""", r"\1"),
+        (URL_CLUES, rf"({URL_START})[^/\s]{{1,8000}}@", r"\1"),
+        (URL_CLUES, rf"""({URL_START})[\w.-]{{1,255}}:(?!\d*[/\\])[^\s@'"]{{1,255}}@""", r"\1"),
+        (URL_CLUES, rf"""({URL_START}[^\s?'"]{{1,2000}})\?[^\s'"`)]+""", r"\1"),
         # conda puts a token in a channel's path. Outside a URL, only its shape tells it from a folder's name.
-        (rf"""({URL_START}[^/\s][^\s'"]{{0,2000}}?)/t/[\w-]+(?=/)""", r"\1"),
-        (r"/t/(?=[a-zA-Z-]{0,200}\d)[a-zA-Z\d-]{20,200}/", f"/t/{HIDDEN}/"),
-        (r"(?:gh[pousr]_|github_pat_|glpat-|pypi-Ag|\b(?:npm_|hf_|xox[a-z]-|AKIA|ASIA))[\w-]{16,}", HIDDEN),
-        (r"\beyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]+", HIDDEN),
-        (r"""(?i)(authorization["']? ?[:=] *["']?(?:[a-z]+ )?)[^\s'"]+""", rf"\1{HIDDEN}"),
-        (r"(?i)(\bbearer )[\w.~+/=-]{8,}", rf"\1{HIDDEN}"),
-        (rf"(?i)((?:{SECRET_NAME})=|--[\w-]{{0,30}}(?:{SECRET_NAME}) +){VALUE}", rf"\1{HIDDEN}"),
-        (rf"(?i)((?:[_-](?:{SECRET_NAME})|password): +){VALUE}", rf"\1{HIDDEN}"),
+        (["/t/"], rf"""({URL_START}[^/\s][^\s'"]{{0,2000}}?)/t/[\w-]+(?=/)""", r"\1"),
+        (["/t/"], r"/t/(?=[a-zA-Z-]{0,200}\d)[a-zA-Z\d-]{20,200}/", f"/t/{HIDDEN}/"),
+        (
+            [
+                "ghp_",
+                "gho_",
+                "ghu_",
+                "ghs_",
+                "ghr_",
+                "github_pat_",
+                "glpat-",
+                "pypi-ag",
+                "npm_",
+                "hf_",
+                "xox",
+                "akia",
+                "asia",
+            ],
+            r"(?:gh[pousr]_|github_pat_|glpat-|pypi-Ag|\b(?:npm_|hf_|xox[a-z]-|AKIA|ASIA))[\w-]{16,}",
+            HIDDEN,
+        ),
+        (["eyj"], r"\beyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]+", HIDDEN),
+        (["author"], r"""(?i)(authorization["']? ?[:=] *["']?(?:[a-z]+ )?)[^\s'"]+""", rf"\1{HIDDEN}"),
+        (["bearer"], r"(?i)(\bbearer )[\w.~+/=-]{8,}", rf"\1{HIDDEN}"),
+        (NAME_CLUES, rf"(?i)((?:{SECRET_NAME})=|--[\w-]{{0,30}}(?:{SECRET_NAME}) +){VALUE}", rf"\1{HIDDEN}"),
+        (NAME_CLUES, rf"(?i)((?:[_-](?:{SECRET_NAME})|password): +){VALUE}", rf"\1{HIDDEN}"),
         # In quotes, so that a tool's JSON still parses.
-        (rf"""(?i)((?:{SECRET_NAME})["']\s*:\s*)(?:{QUOTED}|\w[^\s,}}]*)""", rf'\1"{HIDDEN}"'),
+        (NAME_CLUES, rf"""(?i)((?:{SECRET_NAME})["']\s*:\s*)(?:{QUOTED}|\w[^\s,}}]*)""", rf'\1"{HIDDEN}"'),
     )
 ]
-# Most short texts have none of these, and so skip the patterns.
-MAY_HOLD_SECRET = re.compile(r"[=:]|--|(?i:bearer)|[\w-]{19}|eyJ")
+ALL_CLUES = {clue for clues, _, _ in PATTERNS for clue in clues}
 
 
 def redact(text: str) -> str:
     """Remove whatever looks like a credential: tokens, keys, and the passwords and query strings of URLs."""
-    if MAY_HOLD_SECRET.search(text):
-        for pattern, replacement in PATTERNS:
-            text = pattern.sub(replacement, text)
+    if found := set(filter(text.casefold().__contains__, ALL_CLUES)):
+        for clues, pattern, replacement in PATTERNS:
+            if not found.isdisjoint(clues):
+                text = pattern.sub(replacement, text)
     return text
 
 

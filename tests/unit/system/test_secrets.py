@@ -1,13 +1,15 @@
 import json
+import string
 
 import pytest
+from hypothesis import HealthCheck, given, settings, strategies
 
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.report.scrubbing import Scrubber
 from tfmatrix.results.check_report import CheckReport
 from tfmatrix.results.record import CheckResult, LibraryIdentity, Repair
 from tfmatrix.system.log import Log
-from tfmatrix.system.secrets import redact, without_secrets
+from tfmatrix.system.secrets import PATTERNS, redact, without_secrets
 
 LEAKS = [
     "there is nothing at /home/me/http:/bob:hunter2@files.example/tf.tar.gz",
@@ -66,3 +68,11 @@ def test_every_text_of_a_report_loses_its_secrets(monkeypatch, leak):
     monkeypatch.setenv("SOME_TOKEN", "hunter2-of-this-process")
     kept = leak.replace("/t/hunter2", "").replace("hunter2-of-this-process", "[hidden]")
     assert without_secrets(report(leak)) == report(kept)
+
+
+@pytest.mark.parametrize(("clues", "pattern"), [(clues, pattern) for clues, pattern, _ in PATTERNS])
+@settings(max_examples=30, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(data=strategies.data())
+def test_whatever_a_pattern_matches_has_one_of_its_clues(clues, pattern, data):
+    text = data.draw(strategies.from_regex(pattern, alphabet=string.printable))
+    assert any(clue in text.casefold() for clue in clues)
