@@ -84,7 +84,7 @@ def only_what_changed(bench: Bench) -> Iterator[Result]:
     bench.tfmatrix("fetch", MATRIX, *WITH_NO_FEED)
     sweep = ("run", str(MATRIX), *WITH_NO_FEED, "--out=unchanged")
     whole = bench.tfmatrix(*sweep).seconds
-    again = median(bench.tfmatrix(*sweep, "--changed").seconds for _ in range(3))
+    again = median(bench.tfmatrix(*sweep, "--changed").seconds for _ in range(5))
     ran = _bindings_that_ran(bench.record("unchanged"))
     yield Result(
         "--changed with nothing changed takes at most 5% of a warm sweep",

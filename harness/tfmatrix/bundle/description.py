@@ -48,9 +48,7 @@ def encode(description: Description, tree: FileTree) -> bytes:
         return hider.data(data)
 
     def carried_data(carried: Carried) -> Any:
-        # Declarations are source code, in which `token: *mut u8` is no secret.
-        is_source = carried.key[0] == "declarations" and "value" in carried.outcome
-        outcome = _with_texts(carried.outcome, lambda text: placed(text) or (text if is_source else plain.text(text)))
+        outcome = _with_texts(carried.outcome, lambda text: placed(text) or plain.text(text))
         return {"key": hider.data(carried.key), "outcome": outcome}
 
     data = description.model_dump(mode="json", exclude={"cells", "carried"})

@@ -18,6 +18,7 @@ from tfmatrix.matrix.cells import Cell, choose
 from tfmatrix.matrix.load import load_cells
 from tfmatrix.report import changes
 from tfmatrix.report.folder import output_folder
+from tfmatrix.report.rendering import load_compiled_templates
 from tfmatrix.report.terminal import Progress, make_console, print_summary
 from tfmatrix.results.compare import check_mapping
 from tfmatrix.results.files import read_record, results_file
@@ -140,6 +141,7 @@ def run(options: RunOptions) -> int:
             notes = keep_outputs(record, folder, sweep.cache, sweep.folder, console.print)
         for line in dict.fromkeys([*sweep.trouble, *(f"--keep: {note}" for note in notes)]):
             click.echo(line, err=True)
+        load_compiled_templates(sweep.cache)
         folder.publish(record, baseline=baseline)
 
     changes.write_step_summary(judgement)

@@ -1,10 +1,14 @@
 """The templates, with the functions and filters that they may use."""
 
+import sys
 from collections.abc import Mapping
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
 
 import jinja2
 
+from tfmatrix.cache.entries import Cache, sha256_of, tree_digest
 from tfmatrix.diagnosis.last_cudnn import LAST_CUDNN
 from tfmatrix.report import advice, badges, charts, compatibility, dates, grid, metrics, problems, speeds, subjects
 from tfmatrix.report.escaping import markdown_text, printable, with_code
@@ -32,6 +36,25 @@ def log_page(cell_id: str, logs: Mapping[str, str]) -> str:
 
 def template_named(name: str) -> jinja2.Template:
     return _templates().get_template(name)
+
+
+def load_compiled_templates(store: Cache) -> None:
+    """Load every template from the cache, since compiling them takes as long as rendering a small dashboard."""
+    templates, here = _templates(), Path(__file__)
+
+    def load(environment: jinja2.Environment, folder: Path) -> None:
+        environment.bytecode_cache = jinja2.FileSystemBytecodeCache(str(folder))
+        try:
+            for name in environment.list_templates():
+                environment.get_template(name)
+        finally:
+            environment.bytecode_cache = None
+
+    # Jinja notices a changed template, but not a change to this file's settings.
+    key = (here, sha256_of(here), tree_digest(here.with_name("templates")), jinja2.__version__, sys.version)
+    # A cache that cannot be written must not cost the run its reports.
+    with suppress(OSError):
+        load(templates, store.entry("templates", key, partial(load, templates.overlay(cache_size=0))))
 
 
 @cache
