@@ -53,9 +53,13 @@ def is_tensorflow_name(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in (*MAIN_NAMES, FRAMEWORK_NAME))
 
 
-def locate(path: Path, platform: str) -> Parts:
-    """Find the parts in a folder, or around a library file. If a package has several, take the platform's."""
-    main = _read(path, platform) if path.is_file() else _find_main(path, platform)
+def locate(path: Path, platform: str, known_main: Path | None = None) -> Parts:
+    """Find the parts in a folder, or around a library file. If a package has several, take the platform's.
+
+    `known_main` is the main library that an earlier call found in the same folder.
+    """
+    file = path if path.is_file() else known_main
+    main = _read(file, platform) if file else _find_main(path, platform)
     if not main:
         raise NoLibrary("it holds no libtensorflow, libtensorflow_cc or tensorflow.dll")
     # A folder is taken as given; only a bare file may borrow from the folders above it.

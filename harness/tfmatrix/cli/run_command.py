@@ -43,6 +43,11 @@ def command(**arguments: Any) -> None:
     """Sweep MATRIX. Exit 0: passed. 1: a failure. 2: bad input. 3: inconclusive."""
     try:
         with collector_paused():
+            from tfmatrix.registries.pip_settings import ask_pip_ahead
+
+            # The fingerprints need its answer, which then comes during the other imports.
+            if arguments["changed"]:
+                ask_pip_ahead()
             from tfmatrix.cli.running import RunOptions, run
 
         sys.exit(run(RunOptions(**arguments)))

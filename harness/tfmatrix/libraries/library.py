@@ -13,7 +13,7 @@ from tfmatrix.cache.entries import digest, tree_digest
 from tfmatrix.cache.job import Job
 from tfmatrix.diagnosis.causes import finding
 from tfmatrix.driver_traits import TRAITS
-from tfmatrix.libraries.sources import obtain
+from tfmatrix.libraries.sources import Obtained, obtain
 from tfmatrix.matrix.model import Device, LibrarySource
 from tfmatrix.results.record import LibraryIdentity
 from tfmatrix.results.stops import Failed
@@ -115,7 +115,7 @@ def _provide(job: Job, source: LibrarySource, platform: str, device: Device | No
     obtained = obtain(job, source, platform, device)
     path, origin, version = obtained.path, obtained.origin, obtained.version
     job.show("reading the library")
-    parts = _checked_parts(path, origin, platform)
+    parts = _checked_parts(path, origin, platform, None if obtained.may_change else _main_file(job, obtained, platform))
     # Windows asks for a DLL by its file's name, whatever the DLL calls itself.
     soname = None if platform.startswith("windows") else parts.main.soname
     main = Path(soname or parts.main.path).name
@@ -171,9 +171,18 @@ def _needed_files(job: Job, parts: Parts, folders: list[Path], may_change: bool)
     return {name: Path(path) for name, path in found.items()}
 
 
-def _checked_parts(path: Path, origin: str, platform: str) -> Parts:
+def _main_file(job: Job, obtained: Obtained, platform: str) -> Path:
+    """The main library in a cache entry, which is searched only once."""
+
+    def find() -> str:
+        return str(_checked_parts(obtained.path, obtained.origin, platform).main.path)
+
+    return Path(job.cache.value("hashes", ("main file", obtained.path, platform), find))
+
+
+def _checked_parts(path: Path, origin: str, platform: str, known_main: Path | None = None) -> Parts:
     try:
-        parts = locate(path, platform)
+        parts = locate(path, platform, known_main)
     except NoLibrary as error:
         raise Failed(finding("libtensorflow-not-found", f"{origin}: {error}")) from None
     if parts.main.platform != platform:

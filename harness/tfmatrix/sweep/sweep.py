@@ -10,7 +10,6 @@ from tfmatrix.cache.cleanup import cleared_up
 from tfmatrix.cache.entries import Cache
 from tfmatrix.cache.policy import Policy, activated
 from tfmatrix.matrix.cells import Cell
-from tfmatrix.registries.pip_settings import ask_pip_ahead
 from tfmatrix.sweep.changed import EarlierResults
 from tfmatrix.sweep.plan import new_id
 from tfmatrix.sweep.plugin import Plan, import_checks
@@ -49,7 +48,6 @@ class Sweep:
         cells = earlier.to_confirm()
         if not self.remote:
             # It runs no check, and starting workers would take longer than the comparison.
-            ask_pip_ahead()
             import_checks()
             from tfmatrix.sweep.prepare import confirm
 
