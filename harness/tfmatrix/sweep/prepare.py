@@ -1,4 +1,4 @@
-"""Fetches and builds all that a sweep of some cells would, and tests nothing. It needs no GPU."""
+"""Provides all that a sweep of some cells would need, for `fetch` or for their fingerprints. It tests nothing."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

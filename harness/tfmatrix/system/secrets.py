@@ -20,6 +20,7 @@ VALUE = rf"(?:{QUOTED}|\S+)"
 URL_START = r"(?:://|(?:(?<=http)|(?<=https)):[/\\](?![/\\]))"
 # Each pattern is tried only on text that has one of its clues, in any case. Most logs have none.
 URL_CLUES = ("://", "http:", "https:")
+TOKEN_CLUES = (*(f"gh{c}_" for c in "pousr"), "github_pat_", "glpat-", "pypi-ag", "npm_", "hf_", "xox", "akia", "asia")
 NAME_CLUES = ("token", "secret", "passw", "passphrase", "credent", "key")
 # Each begins with a literal or is bounded, so that a flood of text takes linear time.
 PATTERNS = [
@@ -34,21 +35,7 @@ PATTERNS = [
         (["/t/"], rf"""({URL_START}[^/\s][^\s'"]{{0,2000}}?)/t/[\w-]+(?=/)""", r"\1"),
         (["/t/"], r"/t/(?=[a-zA-Z-]{0,200}\d)[a-zA-Z\d-]{20,200}/", f"/t/{HIDDEN}/"),
         (
-            [
-                "ghp_",
-                "gho_",
-                "ghu_",
-                "ghs_",
-                "ghr_",
-                "github_pat_",
-                "glpat-",
-                "pypi-ag",
-                "npm_",
-                "hf_",
-                "xox",
-                "akia",
-                "asia",
-            ],
+            TOKEN_CLUES,
             r"(?:gh[pousr]_|github_pat_|glpat-|pypi-Ag|\b(?:npm_|hf_|xox[a-z]-|AKIA|ASIA))[\w-]{16,}",
             HIDDEN,
         ),
