@@ -133,7 +133,7 @@ def test_cargo_and_rustc_may_be_scripts(tmp_path, monkeypatch):
     for name in ("cargo", "rustc"):
         put_script_on_path(tmp_path / "shims", monkeypatch, name, f'exec "{cargo.with_name(name)}" "$@"')
     outcomes = run_checks(tmp_path, ["symbols", "build"], unseen_library(tmp_path), {"driver": "rust-sys"})
-    assert verdicts(outcomes) == {"symbols": "pass", "build": "pass"}
+    assert verdicts(outcomes) == {"symbols": "pass", "build": "pass"}, outcomes["build"].log
     assert f"{tmp_path}/shims/cargo rustc" in outcomes["build"].log
 
 
